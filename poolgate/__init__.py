@@ -1,0 +1,1 @@
+"""Gateway and routing plugins for HTCondor pools."""

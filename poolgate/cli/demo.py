@@ -1,0 +1,31 @@
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+from rich.console import Console
+
+from poolgate.testbed.demo import Demo
+
+
+@click.command()
+def demo() -> None:
+    """Route a job through real HTCondor pools on loopback, and refuse an outsider.
+
+    The host is left as it was, but for a cached copy of HTCondor where none is installed.
+    """
+    console = Console(markup=False, highlight=False, soft_wrap=True)
+    started = time.monotonic()
+
+    @contextmanager
+    def step(title: str) -> Iterator[None]:
+        console.print(f"\n[{time.monotonic() - started:3.0f} s] {title}", style="bold")
+        with console.status("working"):
+            yield
+
+    def say(text: str) -> None:
+        for line in text.strip().splitlines():
+            console.print(f"        {line}".rstrip())
+
+    Demo(step, say).run()
+    console.print(f"\nThe demo passed in {time.monotonic() - started:.0f} s.", style="bold green")

@@ -1,0 +1,42 @@
+import click
+
+from poolgate.cli.options import current_policy, dry_run_option, policy_option
+from poolgate.cli.output import print_changes
+from poolgate.condor.host import Host
+from poolgate.deploy import install as deploy
+from poolgate.deploy.render import changes
+from poolgate.deploy.roles import ROLES, ROLES_WITH_MAPS, Role
+from poolgate.deploy.schedule import apply_schedule, is_scheduled, schedule_files
+
+
+@click.command()
+@click.option("--role", type=click.Choice(ROLES), required=True)
+@click.option(
+    "--schedule",
+    type=click.Choice(["cron", "systemd"]),
+    help="Also have the lists refreshed every five minutes.",
+)
+@policy_option
+@dry_run_option
+def install(role: Role, schedule: str | None, dry_run: bool) -> None:
+    """Check a role's config, put it in config.d, and have the daemons load it.
+
+    Example: poolgate install --role schedd --schedule systemd
+    """
+    policy, path = current_policy()
+    host = Host()
+    files = deploy.plan_install(policy, path, role, host)
+    timer = schedule_files(schedule, path, host) if schedule else {}
+    changed = changes(files | timer)
+    if not dry_run:
+        deploy.install(policy, path, role, host, files)
+        apply_schedule(timer)
+    print_changes(changed, dry_run, diff=dry_run)
+    if not dry_run:
+        click.echo(f"the {role} role is live")
+    if role in ROLES_WITH_MAPS and not schedule and not is_scheduled(host):
+        click.echo(
+            "note: lists expire unless `poolgate lists refresh --due` runs regularly; "
+            "--schedule cron or --schedule systemd sets that up",
+            err=True,
+        )

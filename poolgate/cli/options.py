@@ -1,0 +1,43 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from poolgate.policy.schema import Policy
+
+_POLICY = "poolgate.policy"
+
+
+def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
+    if value:
+        context.meta[_POLICY] = value
+
+
+policy_option = click.option(
+    "-c",
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    expose_value=False,
+    callback=_remember,
+    help="The policy. Default: $POOLGATE_CONFIG, HTCondor's POOLGATE_POLICY, "
+    "then /etc/poolgate/poolgate.yaml.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would change.")
+
+
+def policy_path() -> Path:
+    from poolgate.policy.loading import find_policy
+
+    return find_policy(click.get_current_context().meta.get(_POLICY))
+
+
+def current_policy() -> tuple["Policy", Path]:
+    from poolgate.policy.loading import load_policy
+
+    path = policy_path()
+    return load_policy(path), path

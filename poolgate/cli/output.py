@@ -1,0 +1,27 @@
+"""Printing that several commands share."""
+
+import difflib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import click
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def print_changes(
+    changes: Mapping[Path, str | Path | None], dry_run: bool, diff: bool = False
+) -> None:
+    verbs = ("would write", "would remove") if dry_run else ("wrote", "removed")
+    for path, content in changes.items():
+        link = f" -> {content}" if isinstance(content, Path) else ""
+        click.echo(f"{verbs[content is None]} {path}{link}")
+        if diff and isinstance(content, str):
+            old = path.read_text("utf-8", "replace") if path.exists() else ""
+            lines = difflib.unified_diff(old.splitlines(), content.splitlines(), lineterm="")
+            click.echo("\n".join(list(lines)[2:]))
+    if not changes:
+        click.echo("no file changes")

@@ -1,0 +1,1 @@
+"""What poolgate knows of HTCondor: its tools, its config and its expressions."""

@@ -1,0 +1,102 @@
+"""ClassAd expressions, through the bindings. This is the only module that imports them."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from poolgate.text.quoting import classad_string
+
+MAX_LENGTH = 20_000
+MAX_NESTING = 100
+_STRING_OR_NAME = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+
+
+@cache
+def _classad() -> ModuleType:
+    import classad2
+
+    module: ModuleType = classad2
+    return module
+
+
+def one_line(expression: str) -> str:
+    """An admin's expression, in a form that keeps its meaning in config. Raises ValueError."""
+    code = _STRING_OR_NAME.sub("", expression)
+    if len(expression) > MAX_LENGTH or _nesting(code) > MAX_NESTING:
+        raise ValueError(f"is over {MAX_LENGTH} characters long or {MAX_NESTING} brackets deep")
+    if "$" in code:
+        raise ValueError("cannot use $(KNOB): HTCondor expands no knobs in a route's requirements")
+    if code.count("(") != code.count(")"):
+        raise ValueError(f"has {code.count('(')} opening and {code.count(')')} closing brackets")
+    try:
+        # Inside a list, the parser has to read to the end; alone, it may stop at a prefix.
+        _classad().ExprTree(f"{{{expression}\n}}")
+        text = repr(_classad().ExprTree(f"{expression}\n"))
+    except (_classad().ClassAdException, SyntaxError):
+        raise ValueError("is not a ClassAd expression") from None
+    return _STRING_OR_NAME.sub(_requote, text)
+
+
+def _nesting(code: str) -> int:
+    depth = deepest = 0
+    for bracket in re.findall(r"[][(){}]", code):
+        depth += 1 if bracket in "([{" else -1
+        deepest = max(deepest, depth)
+    return deepest
+
+
+def _requote(match: re.Match[str]) -> str:
+    if match[0].startswith("'"):
+        raise ValueError(f"takes text in double quotes, not {match[0]}")
+    return classad_string(_classad().ExprTree(match[0]).eval())
+
+
+def load_maps(maps: Mapping[str, Path]) -> None:
+    """Give userMap() these files, as a daemon would have them."""
+    # The bindings read config only through the environment. They talk to no daemon here.
+    config = {f"_CONDOR_CLASSAD_USER_MAPFILE_{name}": str(path) for name, path in maps.items()}
+    config |= {"_CONDOR_TOOL_CLASSAD_USER_MAP_NAMES": " ".join(maps), "CONDOR_CONFIG": "ONLY_ENV"}
+    before = dict(os.environ)
+    os.environ.update(config)
+    try:
+        import htcondor2
+
+        htcondor2.reload_config()
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+class Job:
+    """A job ad that expressions can be evaluated in."""
+
+    def __init__(self, long_form: str) -> None:
+        """`long_form` is what `condor_q -long` prints."""
+        self._ad = _classad().parseOne(long_form, _classad().ParserType.Old)
+
+    def evaluate(self, expression: str) -> Any:
+        """The value; None if it is undefined or an error."""
+        value = _classad().ExprTree(expression).eval(self._ad)
+        return None if isinstance(value, _classad().Value) else value
+
+    def literal(self, attribute: str) -> Any:
+        """The attribute as it is stored: an expression is not its value."""
+        value = self._ad.get(attribute)
+        return value if isinstance(value, str | int | float) else None
+
+    def __contains__(self, attribute: str) -> bool:
+        return attribute in self._ad
+
+    def __setitem__(self, attribute: str, value: object) -> None:
+        self._ad[attribute] = value
+
+    def long_form(self) -> str:
+        return str(self._ad.printOld())
+
+
+def parse_jobs(long_form: str) -> list[Job]:
+    return [Job(text) for text in re.split(r"\n\s*\n", long_form) if text.strip()]

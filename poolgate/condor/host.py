@@ -1,0 +1,124 @@
+"""One HTCondor configuration and its daemons, reached through HTCondor's own tools.
+
+The tools always match the daemons' version. The Python bindings need not, and then fail to
+authenticate; they also hold one configuration a process, where a CE's host has two.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from poolgate.errors import PoolgateError
+
+TOOL_TIMEOUT_SECONDS = 300
+
+
+class Host:
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self.environment = dict(os.environ if environment is None else environment)
+
+    def with_config(self, root_config: str | Path | None) -> "Host":
+        return Host(self.environment | ({"CONDOR_CONFIG": str(root_config)} if root_config else {}))
+
+    def with_knobs(self, **knobs: str | Path) -> "Host":
+        return Host(self.environment | {f"_CONDOR_{k}": str(v) for k, v in knobs.items()})
+
+    def with_maps(self, maps: Mapping[str, Path]) -> "Host":
+        """Tools that evaluate userMap() themselves each look for the maps under their own name."""
+        names = {f"{tool}_CLASSAD_USER_MAP_NAMES": " ".join(maps) for tool in ("TOOL", "XFORM")}
+        return self.with_knobs(**names, **{f"CLASSAD_USER_MAPFILE_{n}": p for n, p in maps.items()})
+
+    def find(self, tool: str) -> str | None:
+        # cron's PATH lacks sbin, where condor_reconfig lives.
+        return shutil.which(tool, path=self.environment.get("PATH", os.defpath) + ":/usr/sbin")
+
+    def is_configured(self) -> bool:
+        """False where HTCondor is absent, or is only a set of tools with no config."""
+        if not self.find("condor_config_val"):
+            return False
+        return "CONDOR_CONFIG" not in self.attempt("condor_config_val", "UID_DOMAIN").stderr
+
+    def attempt(
+        self, tool: str, *arguments: str | Path, cwd: Path | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        if not (program := self.find(tool)):
+            raise PoolgateError(f"{tool} is not on PATH; install HTCondor 23.0 or newer")
+        try:
+            return subprocess.run(
+                [program, *arguments],
+                env=self.environment,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=TOOL_TIMEOUT_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise PoolgateError(f"{tool} gave no answer in {TOOL_TIMEOUT_SECONDS} s") from None
+
+    def run(self, tool: str, *arguments: str | Path, cwd: Path | None = None) -> str:
+        done = self.attempt(tool, *arguments, cwd=cwd)
+        if done.returncode:
+            raise PoolgateError(f"{tool} failed: {(done.stderr or done.stdout).strip()}")
+        return done.stdout
+
+    def knob(self, name: str, subsystem: str = "SCHEDD") -> str:
+        """A knob's value in the config files, as that daemon reads them; "" if it is unset."""
+        done = self.attempt("condor_config_val", "-subsystem", subsystem, name)
+        if done.returncode and "Not defined" not in done.stderr:
+            raise PoolgateError(f"HTCondor cannot read its config: {done.stderr.strip()}")
+        return done.stdout.strip()
+
+    def is_true(self, name: str) -> bool:
+        return self.knob(name).lower() in ("true", "t", "1")
+
+    def live_knob(self, name: str) -> str:
+        """A knob's value in the running schedd; "" if it is unset."""
+        done = self.attempt("condor_config_val", "-schedd", name)
+        if "Not defined" in done.stdout + done.stderr:
+            return ""
+        if done.returncode:
+            raise PoolgateError(
+                f"the schedd does not answer ({done.stderr.strip()}); start HTCondor first"
+            )
+        return done.stdout.strip()
+
+    def live_knobs(self, pattern: str) -> dict[str, str]:
+        """The running schedd's one-line knobs whose names match, by upper-case name."""
+        output = self.run("condor_config_val", "-schedd", "-dump", "-expand", pattern)
+        return {k.upper(): v.strip() for k, v in re.findall(r"(?m)^([\w.]+) = ?(.*)$", output)}
+
+    def root_config(self) -> Path:
+        lines = self.run("condor_config_val", "-config").splitlines()
+        return Path(next(line.strip() for line in lines if line.startswith("\t")))
+
+    def values(
+        self, constraint: str, expressions: Iterable[str], *options: str
+    ) -> list[tuple[str, ...]]:
+        """A row for each job that matches. The schedd evaluates the constraint, we the rest."""
+        # A value may be empty, so each row starts with a mark that keeps it from being blank.
+        columns = ['"row"', *(f"({expression})" for expression in expressions)]
+        output = self.run(
+            "condor_q", "-allusers", *options, "-constraint", constraint, "-af:t", *columns
+        )
+        rows = (line.split("\t") for line in output.split("\n"))
+        return [tuple(row[1:]) for row in rows if row[0] == "row" and len(row) == len(columns)]
+
+    def act_on_jobs(self, constraint: str, tool: str, *arguments: str) -> None:
+        """The tools fail when no job matches, as happens when the last has just left."""
+        done = self.attempt(tool, *arguments)
+        if done.returncode and self.values(constraint, ["ClusterId"], "-limit", "1"):
+            raise PoolgateError(f"{tool} failed: {(done.stderr or done.stdout).strip()}")
+
+    def reconfig(self) -> None:
+        self.run("condor_reconfig")
+
+
+def split_list(value: str) -> list[str]:
+    """The items of a knob that holds a list."""
+    return re.findall(r"[^\s,]+", value)

@@ -1,0 +1,1 @@
+"""What spans the roles: render, check, install, publish and explain."""

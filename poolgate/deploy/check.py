@@ -1,0 +1,113 @@
+"""`poolgate check`: what is wrong with a valid policy, short of installing it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from poolgate.condor.host import Host
+from poolgate.deploy import exercise, host_config
+from poolgate.deploy.publish import lists_used
+from poolgate.deploy.render import drop_ins
+from poolgate.deploy.roles import ROLES_WITH_MAPS, Role, host_for, installed_version, version_knob
+from poolgate.policy.schema import Policy
+from poolgate.router.ce import own_accounts
+from poolgate.site_lists.listing import Listing, SourceError, is_username
+from poolgate.site_lists.people import CE_DOMAIN, UNKNOWN_DOMAIN, People
+from poolgate.site_lists.sources import Reading, SourceReader, describe
+from poolgate.site_lists.store import Store
+
+MAX_NAMED = 10
+
+
+@dataclass
+class Findings:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    exercised: list[Role] = field(default_factory=list)
+
+
+def check(policy: Policy, policy_path: Path, host: Host) -> Findings:
+    found = Findings()
+    if missing := [tool for tool in exercise.TOOLS if not host.find(tool)]:
+        found.warnings.append(f"{missing[0]} is not on PATH, so HTCondor has not tried the config")
+    for role in ROLES_WITH_MAPS if not missing else ():
+        if role == "schedd" or policy.ce:
+            found.errors += exercise.exercise(policy, role, host)
+            found.exercised.append(role)
+            if installed_version(role, host):
+                _check_installed(policy, policy_path, role, host_for(role, host), found)
+    listings = _read_lists(policy, found)
+    found.warnings += _about_people(policy, listings)
+    return found
+
+
+def _check_installed(
+    policy: Policy, policy_path: Path, role: Role, host: Host, found: Findings
+) -> None:
+    rendered = drop_ins(policy, policy_path, role).values()
+    if all(host.knob(version_knob(each.part)) == each.version for each in rendered):
+        found.errors += host_config.conflicts(policy, role, host)
+    else:
+        found.warnings.append(f"the installed config differs; run `poolgate install --role {role}`")
+
+
+def _read_lists(policy: Policy, found: Findings) -> dict[str, Listing]:
+    """Files as they are now; for URLs, the stored copy. Nothing is downloaded or changed."""
+    store, listings = Store(policy.state_dir), {}
+    used = {name for role in ROLES_WITH_MAPS for name in lists_used(policy, role)}
+    for name, spec in policy.all_lists.items():
+        is_ban, source, status = name in policy.identity.ban, spec.source[0], store.status(name)
+        said = [] if name in used else ["nothing uses it"]
+        if stale := not is_ban and status.staleness(spec):
+            said.append(stale)
+        if isinstance(source, Path):
+            try:
+                listing, _ = SourceReader(spec, is_ban, Listing).read(source, Reading())
+                listings[name] = listing or Listing()
+                said += listings[name].problems
+            except (SourceError, OSError) as error:
+                said.append(f"{describe(source)}: {getattr(error, 'strerror', None) or error}")
+        elif status.digest:
+            listings[name] = store.listing(name)
+            said += [*filter(None, [status.error]), *status.problems]
+        else:
+            said.append(status.error or "not fetched yet; `install` or `lists refresh` does that")
+        found.warnings += [f"lists.{name}: {text}" for text in said]
+    return listings
+
+
+def _about_people(policy: Policy, listings: dict[str, Listing]) -> Iterator[str]:
+    unread = {name: Listing() for name in policy.all_lists if name not in listings}
+    people = People(policy, listings | unread, UNKNOWN_DOMAIN)
+    shared = [
+        account.removesuffix(f"@{UNKNOWN_DOMAIN}")
+        for account in people.shared_accounts
+        if not account.endswith(CE_DOMAIN)
+    ]
+    if shared:
+        yield (
+            f"identity.accounts: shared or pool accounts prove no DN: {', '.join(sorted(shared))}. "
+            "If one belongs to one person, add it to identity.personal_accounts"
+        )
+    for name, listing in listings.items():
+        usernames = [] if name in policy.identity.ban else filter(is_username, listing.members)
+        if lost := [member for member in usernames if not people.resolve(member, name)]:
+            yield (
+                f"lists.{name}: no list in identity.accounts has {_some(lost)}, so they match "
+                "nobody; if they are accounts, give the list their `domain`"
+            )
+    if (ce := policy.ce) and not ce.shared_account and unread.keys().isdisjoint(ce.accounts):
+        accounts = own_accounts(ce, listings)
+        homeless = {
+            min(people.names_of(name))
+            for allowed in ce.allow
+            for name in people.admitted_by(allowed)
+            if accounts.keys().isdisjoint(people.names_of(name))
+        }
+        if homeless:
+            yield f"ce.accounts: the CE refuses {_some(sorted(homeless))}, for lack of an account"
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(names[:MAX_NAMED]) + more

@@ -1,0 +1,212 @@
+"""Why a job is routed or is not, from the very expressions that the router has."""
+
+import getpass
+import re
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from poolgate.condor.expressions import Job, load_maps, parse_jobs
+from poolgate.condor.host import Host, split_list
+from poolgate.deploy import membership
+from poolgate.deploy.exercise import transform_jobs
+from poolgate.deploy.render import drop_ins
+from poolgate.deploy.roles import map_path, version_knob
+from poolgate.errors import PoolgateError, UsageError
+from poolgate.policy.schema import Policy, Route
+from poolgate.router import identity, routes
+
+_STATUS = {2: "running", 3: "removed", 4: "completed", 5: "held", 6: "running", 7: "suspended"}
+
+
+@dataclass
+class Check:
+    name: str
+    passed: bool
+    expression: str
+    refusal: str
+    detail: str
+
+
+@dataclass
+class RouteVerdict:
+    route: str
+    site: str
+    verdict: str
+    detail: str
+    checks: list[Check]
+
+
+@dataclass
+class Explanation:
+    job: str
+    user: str
+    submitter: str
+    dn: str
+    groups: str | None
+    routes: list[RouteVerdict] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_routed(self) -> bool:
+        return any(each.verdict in ("routed", "will be routed") for each in self.routes)
+
+
+class Explainer:
+    def __init__(self, policy: Policy, policy_path: Path, host: Host) -> None:
+        self._policy, self._policy_path = policy, policy_path
+        maps = {identity.MAP: map_path(policy, "schedd")}
+        self._host = host.with_maps(maps)
+        load_maps(maps)
+        self._domain = host.live_knob("UID_DOMAIN")
+        self._knobs = host.live_knobs("^POOLGATE_|^JOB_ROUTER_")
+        waiting = f"{routes.IS_COPY} && JobStatus != 3"
+        self._copies = host.values(
+            waiting, [routes.ROUTE, "JobStatus == 2 || JobStatus == 6", "RoutedFromJobId"]
+        )
+
+    def queued_job(self, job_id: str) -> Explanation:
+        if not re.fullmatch(r"\d{1,9}(\.\d{1,9})?", job_id, re.ASCII):
+            raise UsageError(f"{job_id!r} is not a job id, such as 1234.0")
+        jobs = parse_jobs(self._host.run("condor_q", "-allusers", "-long", "-limit", "1", job_id))
+        if not jobs:
+            raise PoolgateError(f"job {job_id} is not in the queue; see condor_history {job_id}")
+        source = jobs[0].literal("RoutedFromJobId")
+        job_id = f"{jobs[0].literal('ClusterId')}.{jobs[0].literal('ProcId')}"
+        explanation = self._explain(job_id, jobs[0])
+        if source and routes.ROUTED_FOR in jobs[0]:
+            explanation.notes.insert(0, f"this is the routed copy of job {source}; explain that")
+        return explanation
+
+    def submit_file(self, path: Path, user: str | None) -> Explanation:
+        """Its first job, as if `user` submitted it."""
+        owner, _, domain = (user or getpass.getuser()).partition("@")
+        with tempfile.TemporaryDirectory() as folder:
+            ads = Path(folder, "submitted.ads")
+            self._host.run("condor_submit", "-dry-run", ads, path.absolute())
+            if not (jobs := parse_jobs(ads.read_text("utf-8", "replace"))):
+                raise PoolgateError(f"{path} queues no job; end it with `queue`")
+            job = jobs[0]
+            job["Owner"], job["User"] = owner, f"{owner}@{domain or self._domain}"
+            for dropped_by_the_schedd in ("AuthTokenIssuer", "AuthTokenSubject", "AuthTokenGroups"):
+                job[dropped_by_the_schedd] = None
+            if names := split_list(self._host.live_knob("JOB_TRANSFORM_NAMES")):
+                job = (transform_jobs(self._host, names, [job], Path(folder)) or [job])[0]
+        return self._explain(str(path), job)
+
+    def _explain(self, label: str, job: Job) -> Explanation:
+        policy = self._policy
+        submitter = str(job.evaluate(identity.proved_submitter(policy)))
+        notes = self._drift(job)
+        if job.literal(identity.SUBMITTER) != submitter:
+            notes.append(f"the job's {identity.SUBMITTER} is not {submitter}, so no route takes it")
+        groups = policy.local_groups.attribute if policy.local_groups else None
+        found = Explanation(
+            job=label,
+            user=str(job.literal("User")),
+            submitter=submitter,
+            dn=str(job.evaluate(identity.DN) or ""),
+            groups=str(job.evaluate(groups) or "") if groups else None,
+            routes=[self._judge(label, job, name, route) for name, route in policy.routes.items()],
+        )
+        taker = next((r for r in found.routes if r.verdict == "routed"), None)
+        for verdict in found.routes:
+            if verdict.verdict == "will be routed":
+                if taker:
+                    verdict.verdict, verdict.detail = "passed over", f"{taker.route} has the job"
+                taker = taker or verdict
+        asked = [r.route for r in found.routes if r.verdict in ("not listed", "list expired")]
+        lists = [name for route in asked for name in policy.routes[route].allow]
+        found.notes = notes + membership.hints(policy, self._domain, submitter, lists)
+        return found
+
+    def _judge(self, job_id: str, job: Job, name: str, route: Route) -> RouteVerdict:
+        checks = [
+            Check(
+                c.name,
+                job.evaluate(f"true && {c.expression}") is True,
+                c.expression,
+                c.refusal,
+                c.detail,
+            )
+            for c in routes.clauses(self._policy, route)
+        ]
+        if job.evaluate(identity.is_not_banned(identity.SUBMITTER)) is False:
+            listed = next(check for check in checks if check.name == "listed")
+            listed.refusal, listed.detail = "banned", "the submitter is on a ban list"
+        checks += self._capacity(job, name, route) + self._state(job)
+        if (name, job_id) in {(copy[0], copy[2]) for copy in self._copies}:
+            detail = f"to {route.grid_resource or 'this schedd'}"
+            if job.literal("JobStatus") == 5:
+                detail += f", but held: {job.literal('HoldReason')}"
+            return RouteVerdict(
+                name, route.site, "routed", detail, checks[: -len(self._state(job))]
+            )
+        # A job that does not ask for the site has no other business with the route.
+        failed = sorted((c for c in checks if not c.passed), key=lambda c: c.name != "site")
+        if failed:
+            return RouteVerdict(name, route.site, failed[0].refusal, failed[0].detail, checks)
+        return RouteVerdict(name, route.site, "will be routed", "at the router's next poll", checks)
+
+    def _capacity(self, job: Job, name: str, route: Route) -> list[Check]:
+        knobs = routes.Knobs.of(name, route)
+        running = Counter(copy[1] for copy in self._copies if copy[0] == name)
+        enabled = self._expand(knobs.enabled)
+        off = f"by `enabled` in the policy, {knobs.prefix}_ENABLED or {routes.ALL_ENABLED}"
+        checks = [Check("route on", job.evaluate(enabled) is True, enabled, "route off", off)]
+        for limit, count, text in (
+            ("max_jobs", running.total(), knobs.max_jobs),
+            ("max_idle_jobs", running["false"], knobs.max_idle_jobs),
+        ):
+            value = self._expand(text)
+            room = f"{count} < ({value})" + (f" || ({value}) < 0" if "idle" in limit else "")
+            full = f"it has {count} such jobs, and {limit} is {value}"
+            checks.append(Check(limit, job.evaluate(room) is True, room, "route full", full))
+        if (overall := self._knobs.get("JOB_ROUTER_MAX_JOBS", "-1")) != "-1":
+            managed = len(self._host.values("RoutedFromJobId isnt undefined", []))
+            room, full = f"{managed} < ({overall})", f"JOB_ROUTER_MAX_JOBS is {overall}"
+            checks.append(Check("router", job.evaluate(room) is True, room, "throttled", full))
+        return checks
+
+    def _state(self, job: Job) -> list[Check]:
+        """What the router asks of any job."""
+        status = _STATUS.get(job.literal("JobStatus"), "not idle")
+        tests = [
+            ("idle", "JobStatus == 1", f"job is {status}", "only idle jobs are routed"),
+            (
+                "free",
+                'Managed isnt "External" && Managed isnt "ScheddDone"',
+                "already taken",
+                f"{job.literal('ManagedManager')} manages it",
+            ),
+            (
+                "not a copy",
+                f'RoutedBy isnt "{self._knobs.get("JOB_ROUTER_NAME", "jobrouter")}"',
+                "a routed copy",
+                "RoutedBy names this router",
+            ),
+        ]
+        own = self._knobs.get("JOB_ROUTER_SOURCE_JOB_CONSTRAINT", "")
+        if own and "POOLGATE_SCAN_FILTER" not in own and own != routes.may_be_wanted(self._policy):
+            filtered = "the admin's JOB_ROUTER_SOURCE_JOB_CONSTRAINT excludes it"
+            tests.append(
+                ("router filter", re.sub(r"(?i)\btarget\.", "", own), "filtered", filtered)
+            )
+        return [Check(name, job.evaluate(e) is True, e, *rest) for name, e, *rest in tests]
+
+    def _expand(self, text: str) -> str:
+        return re.sub(r"\$\((\w+):(\w+)\)", lambda m: self._knobs.get(m[1].upper()) or m[2], text)
+
+    def _drift(self, job: Job) -> list[str]:
+        notes = []
+        for drop_in in drop_ins(self._policy, self._policy_path, "schedd").values():
+            if self._knobs.get(version_knob(drop_in.part)) != drop_in.version:
+                notes = [
+                    "the schedd is not running this policy, so it may decide otherwise; "
+                    "the admin runs `poolgate install --role schedd`"
+                ]
+        if job.evaluate(identity.MAP_VERSION) is None:
+            path = map_path(self._policy, "schedd")
+            notes.append(f"cannot read {path}, so nobody is listed; `lists refresh` writes it")
+        return notes

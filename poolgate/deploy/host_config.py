@@ -1,0 +1,166 @@
+"""Where our files go in a host's HTCondor config, and whether they would work there."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from poolgate.condor.host import Host, split_list
+from poolgate.deploy.render import Files, write_files
+from poolgate.deploy.roles import Role
+from poolgate.errors import PoolgateError
+from poolgate.policy.schema import Credential, Policy
+from poolgate.router import ce, identity, routes
+
+OLDEST_HTCONDOR = 23
+_METHODS = {"proxy": "SSL", "scitoken": "SCITOKEN", "idtoken": "(ID)?TOKEN"}
+
+
+def config_dir(host: Host) -> Path:
+    folders = split_list(host.knob("LOCAL_CONFIG_DIR"))
+    if not folders:
+        raise PoolgateError(
+            f"HTCondor has no config.d; set LOCAL_CONFIG_DIR in {host.root_config()}"
+        )
+    return Path(folders[-1])  # earlier ones hold the packages' defaults
+
+
+def mapfiles_dir(host: Host) -> Path | None:
+    """The first folder that the authentication map includes."""
+    mapfile = Path(host.knob("CERTIFICATE_MAPFILE"))
+    text = mapfile.read_text("utf-8", "replace") if mapfile.is_file() else ""
+    included = (
+        mapfile.parent / name for name in re.findall(r'(?m)^\s*@include\s+"?([^\s"]+)', text)
+    )
+    return next((path for path in included if path.is_dir()), None)
+
+
+@contextmanager
+def staged(host: Host, files: Files) -> Iterator[Host]:
+    """The host's config as it would be with `files`, which are not yet in place."""
+    real, root = config_dir(host), host.root_config()
+    with tempfile.TemporaryDirectory() as name:
+        mirror = Path(name, "config.d")
+        mirror.mkdir()
+        for path in real.glob("*"):
+            (mirror / path.name).symlink_to(path)
+        write_files({mirror / p.name: content for p, content in files.items() if p.parent == real})
+        folders = [*split_list(host.knob("LOCAL_CONFIG_DIR"))[:-1], str(mirror)]
+        Path(name, "condor_config").write_text(
+            f"CONFIG_ROOT = {root.parent}\ninclude : {root}\n"
+            f"LOCAL_CONFIG_DIR = {', '.join(folders)}\n"
+        )
+        yield host.with_config(Path(name, "condor_config"))
+
+
+def conflicts(policy: Policy, role: Role, host: Host) -> Iterator[str]:
+    """What else in the config, with our files in it, would keep them from working."""
+    found = re.search(r"CondorVersion: ((\d+)\S+)", host.run("condor_version"))
+    if found and int(found[2]) < OLDEST_HTCONDOR:
+        yield f"this is HTCondor {found[1]}; poolgate needs {OLDEST_HTCONDOR}.0 or newer"
+    if role == "schedd":
+        yield from _schedd_conflicts(policy, host)
+    elif role == "ce":
+        yield from _ce_conflicts(policy, host)
+
+
+def _schedd_conflicts(policy: Policy, host: Host) -> Iterator[str]:
+    transforms = split_list(host.knob("JOB_TRANSFORM_NAMES"))
+    if transforms[-1:] != [identity.TRANSFORM]:
+        yield (
+            f"poolgate's transform must run last, but {_set_in(host, 'JOB_TRANSFORM_NAMES')} "
+            f"makes the order {' '.join(transforms) or 'empty'}; there, write "
+            "JOB_TRANSFORM_NAMES = YourNames $(JOB_TRANSFORM_NAMES)"
+        )
+    needed = {
+        "PROTECTED_JOB_ATTRS": identity.SUBMITTER,
+        "IMMUTABLE_JOB_ATTRS": routes.ROUTED_FOR,
+        "SYSTEM_PERIODIC_REMOVE_NAMES": "Poolgate",
+    }
+    for daemon in ("SCHEDD", "JOB_ROUTER", "GRIDMANAGER"):
+        needed[f"{daemon}_CLASSAD_USER_MAP_NAMES"] = identity.MAP
+    if policy.routes:
+        needed |= {"DAEMON_LIST": "JOB_ROUTER", "JOB_ROUTER_ROUTE_NAMES": "Poolgate"}
+    yield from _overwritten(host, needed)
+    if host.is_true("QUEUE_ALL_USERS_TRUSTED"):
+        yield "with QUEUE_ALL_USERS_TRUSTED, anyone can submit as anyone; set it to false"
+    if not policy.routes:
+        return
+    yield from _old_style_routes(host)
+    for knob in ("JOB_ROUTER_SCHEDD1_NAME", "JOB_ROUTER_SCHEDD2_NAME"):
+        if host.knob(knob, "JOB_ROUTER"):
+            yield (
+                f"{knob} (in {_set_in(host, knob)}) points the router at another schedd, where "
+                "poolgate could not recall jobs; unset it, and use a route with `schedd` and `pool`"
+            )
+    used = {kind for route in policy.routes.values() for kind in route.usable_credentials}
+    yield from _missing_methods(host, "C_GAHP_WORKER_THREAD", "CLIENT", used)
+
+
+def _ce_conflicts(policy: Policy, host: Host) -> Iterator[str]:
+    assert policy.ce is not None
+    if not mapfiles_dir(host):
+        yield (
+            "the CE's CERTIFICATE_MAPFILE includes no folder for our lines; add one, as in "
+            "`@include /etc/condor-ce/mapfiles.d/`"
+        )
+    if not host.is_true("CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS"):
+        yield (
+            "set CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS = true, as HTCondor-CE does, and write your "
+            "own patterns as /.../; without it, each DN is a pattern that other people can match"
+        )
+    yield from _overwritten(
+        host,
+        {
+            "SUBMIT_REQUIREMENT_NAMES": "Poolgate",
+            "SYSTEM_PERIODIC_REMOVE_NAMES": "PoolgateCE",
+            "SCHEDD_CLASSAD_USER_MAP_NAMES": ce.MAP,
+            "JOB_ROUTER_CLASSAD_USER_MAP_NAMES": ce.MAP,
+            "JOB_ROUTER_ROUTE_NAMES": "PoolgateCE",
+        },
+    )
+    yield from _old_style_routes(host)
+    yield from _missing_methods(host, "SCHEDD", "WRITE", set(policy.ce.credentials))
+
+
+def _overwritten(host: Host, needed: dict[str, str]) -> Iterator[str]:
+    for knob, item in needed.items():
+        daemon = "JOB_ROUTER" if knob.startswith("JOB_ROUTER") else "SCHEDD"
+        if item not in split_list(host.knob(knob, daemon)):
+            yield (
+                f"{_set_in(host, knob)} replaces {knob} and drops {item}; "
+                f"there, write {knob} = $({knob}) ..."
+            )
+
+
+def _old_style_routes(host: Host) -> Iterator[str]:
+    """The router runs only the named routes once any is named."""
+    names = split_list(host.knob("JOB_ROUTER_ROUTE_NAMES", "JOB_ROUTER"))
+    if all(name.startswith("Poolgate") for name in names):
+        for knob in ("JOB_ROUTER_ENTRIES", "JOB_ROUTER_ENTRIES_FILE", "JOB_ROUTER_ENTRIES_CMD"):
+            if host.knob(knob, "JOB_ROUTER"):
+                yield f"ours would switch off {knob}; name its routes in JOB_ROUTER_ROUTE_NAMES"
+
+
+def _missing_methods(
+    host: Host, daemon: str, level: str, credentials: set[Credential]
+) -> Iterator[str]:
+    knob = f"SEC_{level}_AUTHENTICATION_METHODS"
+    methods = host.knob(knob, daemon) or host.knob("SEC_DEFAULT_AUTHENTICATION_METHODS", daemon)
+    missing = [
+        kind
+        for kind in sorted(credentials)
+        if methods and not re.search(rf"(?i)\b{_METHODS[kind]}S?\b", methods)
+    ]
+    if missing:
+        yield (
+            f"{daemon}.{knob} ({methods}) has no method for a {' or '.join(missing)}; add it "
+            "(SSL, SCITOKENS, IDTOKENS), or shorten `credentials` in the policy"
+        )
+
+
+def _set_in(host: Host, knob: str) -> str:
+    said = host.attempt("condor_config_val", "-subsystem", "SCHEDD", "-verbose", knob).stdout
+    place = re.search(r"# at: (.*)", said)
+    return Path(place[1]).name if place else "the config"

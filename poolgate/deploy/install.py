@@ -1,0 +1,193 @@
+"""Put a role's files in place, in an order that is safe at every step, and take them out again."""
+
+import logging
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from poolgate.condor.host import Host
+from poolgate.deploy import host_config, queue
+from poolgate.deploy.exercise import exercise
+from poolgate.deploy.publish import Publisher, lists_used
+from poolgate.deploy.render import (
+    Files,
+    absent_files,
+    as_on_disk,
+    drop_ins,
+    role_files,
+    write_files,
+)
+from poolgate.deploy.roles import DROP_INS, Role, host_for, map_path, version_knob
+from poolgate.errors import PoolgateError
+from poolgate.files import locked
+from poolgate.policy.schema import Policy
+from poolgate.router import identity, routes
+from poolgate.site_lists.refresh import Refresher
+from poolgate.site_lists.store import Store
+from poolgate.waiting import wait_for
+
+log = logging.getLogger(__name__)
+
+CLOSING = "99-poolgate-uninstalling.conf"
+RECALL_SECONDS = 300
+
+
+def _folders(role: Role, host: Host) -> tuple[Path, Path | None]:
+    return host_config.config_dir(host), host_config.mapfiles_dir(host) if role == "ce" else None
+
+
+def plan_install(policy: Policy, policy_path: Path, role: Role, host: Host) -> Files:
+    """The role's files, once HTCondor's tools have passed them, alone and beside the host's own."""
+    host = host_for(role, host)
+    files = role_files(policy, policy_path, role, *_folders(role, host))
+    if role == "schedd":
+        files[host_config.config_dir(host) / CLOSING] = None
+    problems = exercise(policy, role, host)
+    with host_config.staged(host, files) as future:
+        problems += host_config.conflicts(policy, role, future)
+    if problems:
+        raise PoolgateError("\n".join([*problems, "Nothing was changed."]))
+    return files
+
+
+def install(policy: Policy, policy_path: Path, role: Role, host: Host, files: Files) -> None:
+    host = host_for(role, host)
+    if role == "central-manager":
+        write_files(files)
+        host.reconfig()
+        return
+    host.live_knob("UID_DOMAIN")  # fails if there is no schedd to confirm with
+    store = Store(policy.state_dir)
+    _read_lists(policy, store, role)
+    publisher = Publisher(policy, store, role, host)
+    versions = {d.part: d.version for d in drop_ins(policy, policy_path, role).values()}
+    with locked(policy.state_dir):
+        publisher.write_map()
+        _check_readable(map_path(policy, role))
+        before = as_on_disk(files)
+        try:
+            if role == "schedd":
+                later = (DROP_INS[role]["routes"], CLOSING)
+                loaded_transform = _watch_transform(host)
+                first = {path: content for path, content in files.items() if path.name not in later}
+                _load(host, first, {"identity": versions["identity"]})
+                wait_for("the schedd to log that it loaded our transform", loaded_transform, 30)
+                log.info("The schedd has loaded the identity transform; restamping the queue")
+                publisher.follow_in_queue()
+            _load(host, files, versions)
+            if role == "ce":
+                publisher.follow_in_queue()
+        except BaseException:
+            log.warning("Putting the previous config back")
+            write_files(before)
+            with suppress(PoolgateError):
+                host.reconfig()
+            raise
+
+
+def _read_lists(policy: Policy, store: Store, role: Role) -> None:
+    unread = []
+    for outcome in Refresher(policy, store).refresh(lists_used(policy, role)):
+        for problem in filter(None, [outcome.error, *outcome.problems, *outcome.warnings]):
+            log.warning("list %s: %s", outcome.name, problem)
+        if not store.status(outcome.name).digest:
+            unread.append(outcome.name)
+    if unread:
+        raise PoolgateError(f"cannot read the list {', '.join(unread)}. Nothing was installed.")
+
+
+def _check_readable(path: Path) -> None:
+    """The gridmanager reads the map as the job's owner."""
+    for folder in path.parents if os.geteuid() == 0 else ():
+        if not folder.stat().st_mode & stat.S_IXOTH:
+            raise PoolgateError(f"users cannot enter {folder}; choose another state_dir")
+
+
+def _load(host: Host, files: Files, versions: dict[str, str]) -> None:
+    write_files(files)
+    host.reconfig()
+    wait_for(
+        "the schedd to load the new config (does it read the same CONDOR_CONFIG as this shell?)",
+        lambda: all(host.live_knob(version_knob(part)) == v for part, v in versions.items()),
+        queue.RECONFIG_SECONDS,
+    )
+
+
+def _watch_transform(host: Host) -> Callable[[], bool]:
+    """The schedd skips a transform that it cannot parse, and only its log says so."""
+    path = Path(host.live_knob("SCHEDD_LOG"))
+    if not path.is_file():  # SYSLOG. The schedd's own version of the parser has passed the text.
+        return lambda: True
+    start, inode = path.stat().st_size, path.stat().st_ino
+    wanted = f"JOB_TRANSFORM_{identity.TRANSFORM} setup as transform rule".encode()
+
+    def has_loaded() -> bool:
+        for candidate in (path, Path(f"{path}.old")):  # the log may rotate meanwhile
+            with suppress(FileNotFoundError), candidate.open("rb") as file:
+                is_watched = os.fstat(file.fileno()).st_ino == inode
+                file.seek(start if is_watched else 0)
+                if (is_watched or candidate == path) and wanted in file.read():
+                    return True
+        return False
+
+    return has_loaded
+
+
+def plan_uninstall(role: Role, host: Host) -> Files:
+    host = host_for(role, host)
+    config_dir, mapfiles_dir = _folders(role, host)
+    closing: Files = {config_dir / CLOSING: None} if role == "schedd" else {}
+    return absent_files(role, config_dir, mapfiles_dir) | closing
+
+
+def uninstall(role: Role, host: Host, files: Files, recall_running: bool) -> None:
+    host = host_for(role, host)
+    is_up = host.attempt("condor_config_val", "-master", "UID_DOMAIN").returncode == 0
+    if role == "schedd" and is_up:
+        _bring_jobs_home(host, recall_running)
+    write_files(files)
+    if is_up:
+        host.reconfig()
+        for part in DROP_INS[role] if role != "central-manager" else ():
+            _wait_until_unset(host, version_knob(part))
+    else:
+        log.warning("HTCondor is not running, so no routed job was recalled")
+
+
+def _wait_until_unset(host: Host, knob: str) -> None:
+    wait_for("the schedd to drop our config", lambda: not host.live_knob(knob), 60)
+
+
+def _bring_jobs_home(host: Host, recall_running: bool) -> None:
+    """A job that the router still manages when its route goes would stay idle for ever."""
+    if not recall_running and (running := host.values(f"{routes.IS_COPY} && JobStatus == 2", [])):
+        raise PoolgateError(
+            f"{len(running)} routed job(s) are running. Set {routes.ALL_ENABLED} = false, reconfig "
+            "and let them finish; or pass --recall-running to put them back in the queue."
+        )
+    write_files({host_config.config_dir(host) / CLOSING: f"{routes.ALL_ENABLED} = false\n"})
+    host.reconfig()
+    wait_for("the routes to close", lambda: host.live_knob(routes.ALL_ENABLED) == "false", 60)
+    router = host.knob("JOB_ROUTER_NAME", "JOB_ROUTER")
+    sources: set[tuple[str, ...]] = set()
+
+    def all_home() -> bool:
+        copies = host.values(routes.IS_COPY, ["RoutedFromJobId"])
+        if copies and not sources:
+            log.info("Recalling %d routed job(s)", len(copies))
+        sources.update(copies)
+        queue.remove_copies(host, "true", "poolgate is being uninstalled")
+        managed = host.values(
+            f'Managed =?= "External" && ManagedManager =?= "{router}"',
+            ['strcat(ClusterId, ".", ProcId)'],
+        )
+        return not copies and sources.isdisjoint(managed)
+
+    wait_for(
+        "routed jobs to come home. The routes stay closed; if a CE is down, remove its copies "
+        f"with condor_rm -forcex -constraint '{routes.IS_COPY}' and uninstall again",
+        all_home,
+        RECALL_SECONDS,
+    )

@@ -1,0 +1,152 @@
+"""Turn the stored lists into maps, and have the daemons and the queued jobs follow them."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from hashlib import sha256
+from importlib.metadata import version as package_version
+from pathlib import Path
+
+from poolgate.condor.host import Host
+from poolgate.deploy import queue
+from poolgate.deploy.roles import Role, host_for, installed_version, map_path
+from poolgate.errors import PoolgateError
+from poolgate.files import write_whole
+from poolgate.policy.schema import Policy
+from poolgate.router.ce import build_ce_map
+from poolgate.router.schedd_map import allow_lists, build_schedd_map, group_lists
+from poolgate.site_lists.map_file import write_map
+from poolgate.site_lists.store import Store
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Published:
+    """STATE/maps/ROLE.json. `loaded` is set last, so that an interrupted run is taken up again."""
+
+    inputs: str = ""
+    version: str = ""
+    size_and_mtime: list[int] = field(default_factory=list)
+    loaded: str = ""
+    accounts: list[str] = field(default_factory=list)  # every account that the CE has governed
+
+
+def identity_lists(policy: Policy, role: Role) -> list[str]:
+    """Without all of these, a ban could miss."""
+    at_ce = policy.ce.accounts if role == "ce" and policy.ce else []
+    return [*policy.identity.ban, *policy.identity.accounts, *at_ce]
+
+
+def lists_used(policy: Policy, role: Role) -> list[str]:
+    if role == "schedd":
+        own = allow_lists(policy) + group_lists(policy)
+    elif role == "ce" and policy.ce:
+        own = policy.ce.allow
+    else:
+        return []
+    return list(dict.fromkeys(identity_lists(policy, role) + own))
+
+
+class Publisher:
+    """Callers hold the lock."""
+
+    def __init__(self, policy: Policy, store: Store, role: Role, host: Host) -> None:
+        self._policy, self._store, self._role = policy, store, role
+        self._host = host_for(role, host)
+        self._map = map_path(policy, role)
+        self._record = self._map.with_suffix(".json")
+
+    def publish(self) -> bool:
+        """Whether the daemons had to be told."""
+        self.write_map()
+        if self._read_record().loaded == self._wanted():
+            return False
+        try:
+            self._host.reconfig()
+            self.follow_in_queue()
+        except PoolgateError as error:
+            raise PoolgateError(
+                f"{self._map} is up to date, but the {self._role} has not taken it up: {error}. "
+                "The next refresh tries again."
+            ) from None
+        return True
+
+    def write_map(self) -> None:
+        policy, role = self._policy, self._role
+        if role == "ce" and not policy.ce:
+            raise PoolgateError("the policy has lost its `ce` section; `uninstall --role ce` first")
+        statuses = {name: self._store.status(name) for name in lists_used(policy, role)}
+        if unread := [name for name in identity_lists(policy, role) if not statuses[name].digest]:
+            raise PoolgateError(
+                f"nothing is published for the {role} until {', '.join(unread)} has been read: "
+                "without it, a banned person could be let in"
+            )
+        read = {name: status for name, status in statuses.items() if status.digest}
+        expiry = self._expiry({n: s.expires(policy.all_lists[n]) for n, s in read.items()})
+        setting = self._host_setting()
+        digests = [status.digest for status in read.values()]
+        inputs = repr((package_version("poolgate"), policy, digests, expiry, setting))
+        inputs = sha256(inputs.encode()).hexdigest()
+        record = self._read_record()
+        intact = record.size_and_mtime == _size_and_mtime(self._map)
+        if record.inputs == inputs and intact:
+            return
+        listings = {name: self._store.listing(name) for name in read}
+        if role == "schedd":
+            file = build_schedd_map(policy, listings, expiry, setting)
+        else:
+            file, record.accounts = build_ce_map(
+                policy, listings, expiry, record.accounts, names_carry_fqans=bool(setting)
+            )
+        text, version = file.finish()
+        if version != record.version or not intact:
+            write_map(self._map, text)
+            record.loaded = ""
+        record.inputs, record.version = inputs, version
+        record.size_and_mtime = _size_and_mtime(self._map)
+        self._write_record(record)
+
+    def follow_in_queue(self) -> None:
+        """After a reconfig."""
+        record = self._read_record()
+        if self._role == "schedd":
+            queue.follow_map(self._policy, self._host, record.version)
+        else:  # a schedd takes commands in turn, so once it answers, it has reloaded
+            self._host.run("condor_reconfig", "-schedd")
+            self._host.live_knob("UID_DOMAIN")
+        record.loaded = self._wanted()
+        self._write_record(record)
+
+    def _wanted(self) -> str:
+        return f"{self._read_record().version} {installed_version(self._role, self._host)}"
+
+    def _expiry(self, own: dict[str, int]) -> dict[str, int]:
+        """A list admits only while the lists that say who is who are current too."""
+        bans = self._policy.identity.ban
+        joining = [own[n] for n in identity_lists(self._policy, self._role) if n not in bans]
+        return {name: min([until, *joining]) for name, until in own.items() if name not in bans}
+
+    def _host_setting(self) -> str:
+        """The one thing in HTCondor's config that the role's map depends on."""
+        if self._role == "schedd":
+            return self._host.knob("UID_DOMAIN")
+        return "fqans" if self._host.is_true("USE_VOMS_ATTRIBUTES") else ""
+
+    def _read_record(self) -> Published:
+        try:
+            stored = json.loads(self._record.read_text())
+            if (found := stored.pop("format")) != FORMAT_VERSION:
+                raise PoolgateError(f"{self._record} has format {found}; upgrade poolgate")
+            return Published(**stored)
+        except FileNotFoundError:
+            return Published()
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise PoolgateError(f"{self._record} is damaged; delete it, then refresh") from None
+
+    def _write_record(self, record: Published) -> None:
+        stored = {"format": FORMAT_VERSION, **asdict(record)}
+        write_whole(self._record, json.dumps(stored, indent=1) + "\n")
+
+
+def _size_and_mtime(path: Path) -> list[int]:
+    return [path.stat().st_size, path.stat().st_mtime_ns] if path.exists() else [0, 0]

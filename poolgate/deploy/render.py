@@ -1,0 +1,88 @@
+"""A role's files."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from poolgate.deploy.roles import AUTHENTICATION_MAP, DROP_INS, Role, map_path, version_knob
+from poolgate.errors import UsageError
+from poolgate.files import write_whole
+from poolgate.policy.schema import Policy
+from poolgate.router import fragments
+
+HEADER = "# Written by poolgate. Edits are lost: change the policy, then install again.\n#\n"
+
+Files = dict[Path, str | Path | None]  # text, a link's target, or None for "must not exist"
+
+
+@dataclass(frozen=True)
+class DropIn:
+    part: str
+    body: str
+
+    @property
+    def version(self) -> str:
+        return sha256(self.body.encode()).hexdigest()[:16]
+
+    @property
+    def text(self) -> str:
+        return f"{HEADER}{self.body}\n{version_knob(self.part)} = {self.version}\n"
+
+
+def drop_ins(policy: Policy, policy_path: Path, role: Role) -> dict[str, DropIn]:
+    """By file name."""
+    bodies = {}
+    if role == "schedd":
+        bodies["identity"] = fragments.identity_config(policy, policy_path, map_path(policy, role))
+        if policy.routes:
+            bodies["routes"] = fragments.routes_config(policy)
+    elif role == "ce":
+        if not policy.ce:
+            raise UsageError(f"{policy_path} has no `ce` section; see `poolgate init --dry-run`")
+        bodies["ce"] = fragments.ce_config(policy, policy_path, map_path(policy, role))
+    elif not policy.low_latency:
+        raise UsageError(f"a central manager gets only `low_latency: true`; {policy_path} lacks it")
+    if policy.low_latency:
+        timers = next(part for part in DROP_INS[role] if part.endswith("timers"))
+        bodies[timers] = fragments.low_latency_config()
+    return {DROP_INS[role][part]: DropIn(part, body) for part, body in bodies.items()}
+
+
+def absent_files(role: Role, config_dir: Path, mapfiles_dir: Path | None) -> Files:
+    files: Files = {config_dir / name: None for name in DROP_INS[role].values()}
+    if role == "ce" and mapfiles_dir:
+        files[mapfiles_dir / AUTHENTICATION_MAP] = None
+    return files
+
+
+def role_files(
+    policy: Policy, policy_path: Path, role: Role, config_dir: Path, mapfiles_dir: Path | None
+) -> Files:
+    files = absent_files(role, config_dir, mapfiles_dir)
+    files |= {config_dir / name: d.text for name, d in drop_ins(policy, policy_path, role).items()}
+    if role == "ce" and mapfiles_dir:
+        # A link, since HTCondor allows no @include here and a refresh writes only to state_dir.
+        files[mapfiles_dir / AUTHENTICATION_MAP] = map_path(policy, role)
+    return files
+
+
+def as_on_disk(files: Files) -> Files:
+    def read(path: Path) -> str | Path | None:
+        if path.is_symlink():
+            return path.readlink()
+        return path.read_text("utf-8", "replace") if path.exists() else None
+
+    return {path: read(path) for path in files}
+
+
+def changes(files: Files) -> Files:
+    on_disk = as_on_disk(files)
+    return {path: content for path, content in files.items() if content != on_disk[path]}
+
+
+def write_files(files: Files) -> None:
+    for path, content in changes(files).items():
+        if content is None:
+            path.unlink()
+        else:
+            write_whole(path, content)

@@ -1,0 +1,58 @@
+"""Write files whole, so that a reader, a crash or a full disk never finds half of one."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+
+def make_folder(path: Path) -> None:
+    """Daemons and users read what we write, whatever the admin's umask."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        path.chmod(0o755)
+
+
+def write_whole(path: Path, content: str | Path, mtime: int | None = None) -> None:
+    """Replace `path` with text, or with a link to a path. Callers hold the lock."""
+    make_folder(path.parent)
+    # HTCondor skips dot files in config.d. A fixed name means that crashes leave no pile.
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    try:
+        if isinstance(content, Path):
+            draft.symlink_to(content)
+        else:
+            with draft.open("x", encoding="utf-8") as file:
+                os.fchmod(file.fileno(), 0o644)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if mtime is not None:
+                os.utime(draft, (mtime, mtime))
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """One writer at a time. The kernel drops the lock when its holder dies."""
+    make_folder(folder)
+    # Whoever can open the file can hold the lock, and so could hold up a ban.
+    descriptor = os.open(folder / "lock", os.O_CREAT | os.O_WRONLY, 0o600)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info("Waiting for another poolgate to finish with %s", folder)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

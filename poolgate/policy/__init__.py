@@ -1,0 +1,1 @@
+"""The policy file: its schema, and reading it with errors that say where."""

@@ -1,0 +1,184 @@
+"""The schema of poolgate.yaml. docs/policy.md describes each key."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from poolgate.policy import values
+from poolgate.policy.lists import GROUPED_FORMATS, SITECONF_LIST, ListSpec, LocalGroups
+from poolgate.policy.section import KeyProblemError, Section, suggest
+from poolgate.policy.values import Name, Several
+
+Credential = Literal["proxy", "scitoken", "idtoken"]
+ListNames = Annotated[Several[Name], Field(min_length=1)]
+JOINING_FORMATS = ("grid-mapfile", "iam-scim", "voms-admin", "cric")
+_RESERVED_ATTRIBUTES = ("owner", "user", "clusterid", "procid", "jobuniverse", "gridresource")
+
+
+class TrustedService(Section):
+    user: values.User
+    dn_attribute: values.Attribute = "CRAB_UserDN"
+
+
+class Identity(Section):
+    accounts: Several[Name] = []
+    personal_accounts: Several[values.Account] = []
+    all_accounts_personal: bool = False
+    trusted_services: list[TrustedService] = []
+    ban: Several[Name] = []
+
+
+class Edits(Section):
+    set: dict[values.Attribute, values.AttributeValue] = {}
+    set_expressions: dict[values.Attribute, values.Expression] = {}
+    delete: Several[values.Attribute] = []
+
+    @model_validator(mode="after")
+    def _edits_are_allowed(self) -> Self:
+        seen = []
+        for key in ("set", "set_expressions", "delete"):
+            for name in getattr(self, key):
+                if name.lower() in _RESERVED_ATTRIBUTES or "poolgate" in name.lower():
+                    raise KeyProblemError("HTCondor or poolgate sets this attribute", key, name)
+                if name.lower() in seen:
+                    raise KeyProblemError("is edited twice (names ignore case)", key, name)
+                seen.append(name.lower())
+        return self
+
+
+class Route(Edits):
+    site: values.Site
+    allow: ListNames
+    ce: values.Address | None = None
+    schedd: values.ScheddName | None = None
+    pool: values.Address | None = None
+    credentials: Several[Credential] | None = None
+    requirements: values.Expression | None = None
+    max_jobs: values.Limit = 1000
+    max_idle_jobs: values.Limit = 200
+    enabled: bool = True
+
+    @property
+    def grid_resource(self) -> str | None:
+        """Where Condor-C takes the job; None if it stays in this schedd."""
+        if self.ce:
+            return f"condor {self.schedd or self.ce.rpartition(':')[0]} {self.ce}"
+        return f"condor {self.schedd} {self.pool}" if self.pool else None
+
+    @property
+    def usable_credentials(self) -> list[Credential]:
+        if self.credentials is None:
+            return ["proxy", "scitoken"] if self.ce else []
+        return self.credentials
+
+    @model_validator(mode="after")
+    def _one_destination(self) -> Self:
+        if not self.ce and not self.schedd:
+            raise ValueError("has no destination; add `ce: HOST:PORT`, or `schedd`")
+        if self.pool and (self.ce or self.schedd == "local"):
+            raise KeyProblemError("goes with the name of another schedd only; remove it", "pool")
+        if not self.ce and not self.pool and self.schedd != "local":
+            raise KeyProblemError(
+                "needs `pool: HOST:PORT`, its collector; `schedd: local` is this schedd", "schedd"
+            )
+        return self
+
+
+class ComputeElement(Edits):
+    allow: ListNames
+    accounts: Several[Name] = []
+    shared_account: values.Account | None = None
+    exclusive: bool = False
+    credentials: Annotated[Several[Credential], Field(min_length=1)] = ["proxy", "scitoken"]
+    batch: Literal["condor", "slurm", "pbs", "lsf", "sge"] = "condor"
+
+    @model_validator(mode="after")
+    def _has_accounts(self) -> Self:
+        if not self.accounts and not self.shared_account:
+            raise ValueError(
+                "names no accounts; add `accounts: [LIST]`, a grid-mapfile with an account for "
+                "each person, or `shared_account: NAME`"
+            )
+        if "idtoken" in self.credentials and self.shared_account:
+            raise KeyProblemError(
+                "an IDTOKEN names only an account, so with shared_account nobody could be "
+                "taken off the list; give each person an account",
+                "credentials",
+            )
+        return self
+
+
+class Policy(Section):
+    state_dir: values.File = Path("/var/lib/poolgate")
+    lists: dict[Name, ListSpec] = {}
+    identity: Identity = Identity()
+    routes: dict[Name, Route] = {}
+    ce: ComputeElement | None = None
+    local_groups: LocalGroups | None = None
+    sites_attribute: values.Attribute = "DESIRED_Sites"
+    low_latency: bool = False
+
+    @cached_property
+    def all_lists(self) -> dict[str, ListSpec]:
+        return self.lists | (self.local_groups.siteconf_list() if self.local_groups else {})
+
+    def _references(self) -> Iterator[tuple[tuple[str, ...], list[str], tuple[str, ...]]]:
+        """Each key that names lists, the names, and the formats that it needs."""
+        yield ("identity", "accounts"), self.identity.accounts, JOINING_FORMATS
+        yield ("identity", "ban"), self.identity.ban, ()
+        for name, route in self.routes.items():
+            yield ("routes", name, "allow"), route.allow, ()
+        if self.ce:
+            yield ("ce", "allow"), self.ce.allow, ()
+            yield ("ce", "accounts"), self.ce.accounts, JOINING_FORMATS
+        if self.local_groups:
+            yield ("local_groups", "lists"), self.local_groups.lists, GROUPED_FORMATS
+
+    @model_validator(mode="after")
+    def _lists_fit_their_use(self) -> Self:
+        _refuse_look_alikes("lists", self.lists)
+        _refuse_look_alikes("routes", self.routes)
+        if len(self.all_lists) == len(self.lists) and getattr(self.local_groups, "siteconf", None):
+            raise KeyProblemError("local_groups uses this name; rename it", "lists", SITECONF_LIST)
+        for key, names, formats in self._references():
+            for name in names:
+                if name not in self.lists:
+                    raise KeyProblemError(f"no list {name!r}; {suggest(name, self.lists)}", *key)
+                if formats and self.lists[name].format not in formats:
+                    needed = ", ".join(formats)
+                    raise KeyProblemError(f"{name!r} needs one of these formats: {needed}", *key)
+                if name in self.identity.ban and key != ("identity", "ban"):
+                    raise KeyProblemError(f"{name!r} is a ban list; remove it here", *key)
+        return self
+
+    @model_validator(mode="after")
+    def _dns_can_be_proved(self) -> Self:
+        if self.identity.accounts or self.identity.trusted_services:
+            return self
+        for name, route in self.routes.items():
+            for spec in (self.lists[allowed] for allowed in route.allow):
+                if not (spec.domain or spec.issuer or spec.format == "tokens"):
+                    raise KeyProblemError(
+                        "allows by DN, but nothing proves a job's DN (the schedd does not verify "
+                        "proxies). There are two ways: `identity.accounts`, a list such as a "
+                        "grid-mapfile that joins accounts to DNs; or `identity.trusted_services`, "
+                        "for a service like CRAB that submits for others and states their DN. "
+                        "A list of usernames needs only its `domain`, one of tokens "
+                        "`format: tokens`",
+                        *("routes", name, "allow"),
+                    )
+        return self
+
+
+def knob_name(name: str) -> str:
+    return name.replace("-", "_")
+
+
+def _refuse_look_alikes(section: str, names: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(knob_name(name).lower(), name)) != name:
+            raise KeyProblemError(f"is the same as {other!r} to HTCondor; rename it", section, name)

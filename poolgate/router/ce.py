@@ -1,0 +1,104 @@
+"""Admission at the CE: who authenticates as which account, and which accounts may submit.
+
+Both are one file, which the schedd reads as an authentication map and as a userMap. If it goes
+missing, nobody is mapped to our accounts.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from poolgate.policy.schema import ComputeElement, Policy
+from poolgate.site_lists.listing import Listing, is_dn, is_token, is_username
+from poolgate.site_lists.map_file import MapFile
+from poolgate.site_lists.people import UNKNOWN_DOMAIN, People
+from poolgate.text.dn import DN, spellings
+from poolgate.text.quoting import map_prefix_pattern
+
+MAP = "PoolgateCE"
+# Those whom we refuse are mapped to this name, so that they get as far as a readable refusal.
+REFUSED_ACCOUNT = "poolgate-refused"
+
+
+def own_accounts(ce: ComputeElement, listings: Mapping[str, Listing]) -> dict[str, list[str]]:
+    """Member -> their accounts on the CE; the first is used. HTCondor has no pool accounts."""
+    found: dict[str, list[str]] = defaultdict(list)
+    for name in ce.accounts:
+        for member, accounts in listings[name].accounts.items():
+            found[member] += [a.partition("@")[0] for a in accounts if not a.startswith(".")]
+    return {member: accounts for member, accounts in found.items() if accounts}
+
+
+def build_ce_map(
+    policy: Policy,
+    listings: Mapping[str, Listing],
+    expiry: Mapping[str, int],
+    former_accounts: Iterable[str] = (),
+    names_carry_fqans: bool = False,
+) -> tuple[MapFile, list[str]]:
+    """The map, and the accounts that it governs.
+
+    An account stays governed when it leaves the lists: its IDTOKEN and open sessions outlive that.
+    """
+    ce = policy.ce
+    assert ce is not None
+    people = People(policy, listings, UNKNOWN_DOMAIN)
+    accounts = own_accounts(ce, listings)
+    admitted: dict[str, int] = {}
+    for name in sorted(filter(listings.__contains__, ce.allow), key=expiry.__getitem__):
+        admitted |= dict.fromkeys(people.admitted_by(name), expiry[name])
+
+    mapped: dict[str, list[str]] = defaultdict(list)
+    until: dict[str, int] = {}
+    for member in sorted({*admitted, *accounts, *people.banned}):
+        if is_username(member):
+            continue
+        own = next(
+            (accounts[n][0] for n in (member, *people.names_of(member)) if n in accounts), None
+        )
+        account = (own or ce.shared_account) if member in admitted else None
+        mapped[account or REFUSED_ACCOUNT].append(member)
+        if account:  # its users cannot be told apart, so the first list to expire closes it
+            until[account] = min(admitted[member], until.get(account, admitted[member]))
+    listed = {account for each in accounts.values() for account in each}
+    governed = sorted({*former_accounts, *listed, *filter(None, [ce.shared_account])})
+
+    file = MapFile()
+    file.comment("our accounts -> the Unix time until which they may submit")
+    for account in (*governed, REFUSED_ACCOUNT):
+        file.add("until", [account], str(until.get(account, 0)))
+    file.comment("banned people's own accounts, DNs and tokens; their jobs are stopped")
+    banned = sorted(people.banned)
+    theirs = {account for name in banned for account in accounts.get(name, ())}
+    others = {a for member, each in accounts.items() if member not in people.banned for a in each}
+    file.add("banned", sorted(theirs - others - until.keys()), "yes")
+    file.add("banned", [*_spelled(banned), *filter(is_token, banned)], "yes")
+    file.comment("authentication")
+    _add_authentication(file, ce, mapped, names_carry_fqans)
+    return file, governed
+
+
+def _add_authentication(
+    file: MapFile, ce: ComputeElement, mapped: Mapping[str, list[str]], names_carry_fqans: bool
+) -> None:
+    if "proxy" in ce.credentials:
+        for account, members in mapped.items():
+            file.add("SSL", _spelled(members), account)
+        # With USE_VOMS_ATTRIBUTES, a VOMS proxy's name is "DN,FQAN,...". The FQANs prove nothing.
+        for account, members in mapped.items() if names_carry_fqans else ():
+            for dn in _spelled(members):
+                escaped = dn.replace("&", "&amp;").replace(",", "&comma;")
+                file.add_pattern("SSL", map_prefix_pattern(f"{escaped},/"), account)
+        if ce.exclusive:
+            file.add_pattern("SSL", map_prefix_pattern("/"), REFUSED_ACCOUNT)
+    if "scitoken" in ce.credentials:
+        issuers: set[str] = set()
+        for account, members in mapped.items():
+            tokens = list(filter(is_token, members))
+            file.add("SCITOKENS", tokens, account)
+            issuers.update(token.partition(",")[0] for token in tokens)
+        for issuer in sorted(issuers) if ce.exclusive else ():
+            file.add_pattern("SCITOKENS", map_prefix_pattern(f"{issuer},"), REFUSED_ACCOUNT)
+
+
+def _spelled(names: Iterable[str]) -> list[str]:
+    return [text for name in names if is_dn(name) for text in spellings(DN(name))]

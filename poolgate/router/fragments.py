@@ -1,0 +1,46 @@
+"""The config text of each part."""
+
+from pathlib import Path
+
+from poolgate.condor.templates import render_template
+from poolgate.policy.schema import Policy
+from poolgate.router import ce, identity, routes
+
+
+def identity_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
+    stamps = identity.stamps(policy)
+    # A job's payload can edit its own ad, and a restamp would then believe it.
+    stated = [service.dn_attribute for service in policy.identity.trusted_services]
+    return _render(
+        "identity.conf",
+        policy=policy,
+        policy_path=policy_path,
+        map_path=map_path,
+        stamps=stamps,
+        protected=dict.fromkeys([*stamps, *stated]),
+    )
+
+
+def routes_config(policy: Policy) -> str:
+    uses_proxies = any("proxy" in route.usable_credentials for route in policy.routes.values())
+    names = {name: routes.router_name(name) for name in policy.routes}
+    return _render("routes.conf", policy=policy, names=names, uses_proxies=uses_proxies)
+
+
+def ce_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
+    return _render(
+        "ce.conf",
+        ce=policy.ce,
+        policy_path=policy_path,
+        map=ce.MAP,
+        map_path=map_path,
+        refused_account=ce.REFUSED_ACCOUNT,
+    )
+
+
+def low_latency_config() -> str:
+    return _render("low-latency.conf")
+
+
+def _render(template: str, **values: object) -> str:
+    return render_template("poolgate.router", template, identity=identity, routes=routes, **values)

@@ -1,0 +1,147 @@
+"""The routes' expressions. The router gets them as config, and `explain` evaluates the same."""
+
+from dataclasses import dataclass
+
+from poolgate.policy.schema import Edits, Policy, Route, knob_name
+from poolgate.router.identity import (
+    MAP,
+    SUBMITTER,
+    is_current,
+    is_not_banned,
+    look_up,
+    proved_submitter,
+)
+from poolgate.text.quoting import classad_string
+
+# On a routed copy, where they are immutable. The copy has lost the source job's token.
+ROUTE = "PoolgateRoute"
+ROUTED_FOR = "PoolgateRoutedFor"
+IS_COPY = f"{ROUTED_FOR} isnt undefined"
+ALL_ENABLED = "POOLGATE_ENABLED"
+
+_CREDENTIAL_TESTS = {
+    "proxy": "isString(x509userproxy) && (x509UserProxyExpiration <= time()) =!= true",
+    "scitoken": "isString(ScitokensFile)",
+}
+
+
+@dataclass(frozen=True)
+class Clause:
+    name: str
+    expression: str
+    refusal: str  # the answer if it fails, in a few words
+    detail: str
+
+
+def clauses(policy: Policy, route: Route) -> list[Clause]:
+    """All must be true. The cheap ones that most often fail come first."""
+    sites, lists = policy.sites_attribute, " or ".join(route.allow)
+    current = [f"{_is_on(name)} && {is_current(name)}" for name in route.allow]
+    found = [
+        Clause("universe", "JobUniverse =?= 5", "not a vanilla job", "only those are routed"),
+        Clause(
+            "listed",
+            _any([_is_on(name) for name in route.allow]),
+            "not listed",
+            f"the submitter is not on {lists}",
+        ),
+        Clause(
+            "site",
+            f"stringListMember({classad_string(route.site)}, {sites})",
+            "site not asked for",
+            f"{sites} is not a comma-separated string that names {route.site}",
+        ),
+        Clause(
+            "list current",
+            _any(current) if len(current) > 1 else is_current(route.allow[0]),
+            "list expired",
+            f"{lists} has not been confirmed within its max_age; tell the admin",
+        ),
+        Clause("not banned", is_not_banned("User"), "banned", "the job's account is banned"),
+        Clause(
+            "identity",
+            f"{SUBMITTER} =?= {proved_submitter(policy)}",
+            "identity not stamped",
+            f"{SUBMITTER} is not what the schedd can prove; `poolgate lists refresh` restamps it",
+        ),
+    ]
+    # An IDTOKEN is in the user's home, where no expression can see it.
+    if (kinds := route.usable_credentials) and "idtoken" not in kinds:
+        how = {"proxy": "an unexpired `x509userproxy`", "scitoken": "a `scitokens_file`"}
+        needs = f"the CE needs {' or '.join(how[kind] for kind in kinds)} in the submit file"
+        tests = _any([_CREDENTIAL_TESTS[kind] for kind in kinds])
+        found.append(Clause("credential", tests, "no credential", needs))
+    if route.requirements:
+        unmet = f"the job does not meet {route.requirements}"
+        found.append(Clause("requirements", f"({route.requirements})", "requirements unmet", unmet))
+    return found
+
+
+def may_be_wanted(policy: Policy) -> str:
+    """True for any job that a route could take, in two look-ups however many routes there are."""
+    table = f'strcat("{MAP}.sites:", {look_up("lists", SUBMITTER)})'
+    return f'userMap({table}, {policy.sites_attribute}) =?= "yes"'
+
+
+def is_recalled(policy: Policy) -> list[str]:
+    """A copy is recalled if any of these is true. With no map, each is false."""
+    lists = f'({look_up("lists", ROUTED_FOR)} ?: "")'
+    return [f'{look_up("banned", key)} =?= "yes"' for key in (ROUTED_FOR, "User")] + [
+        " && ".join(
+            [
+                f"{ROUTE} =?= {classad_string(name)} && (JobStatus == 1 || JobStatus == 5)",
+                *(f"{look_up('until', classad_string(n))} isnt undefined" for n in route.allow),
+                *(f"!stringListMember({classad_string(n)}, {lists})" for n in route.allow),
+            ]
+        )
+        for name, route in policy.routes.items()
+    ]
+
+
+@dataclass(frozen=True)
+class Knobs:
+    """A route's run-time settings, as config text that reads the admin's knobs."""
+
+    prefix: str
+    enabled: str
+    max_jobs: str
+    max_idle_jobs: str
+
+    @classmethod
+    def of(cls, name: str, route: Route) -> "Knobs":
+        prefix = f"POOLGATE_ROUTE_{knob_name(name)}"
+        switches = is_switched_on(ALL_ENABLED), is_switched_on(f"{prefix}_ENABLED", route.enabled)
+        return cls(
+            prefix,
+            " && ".join(switches),
+            f"$({prefix}_MAX_JOBS:{route.max_jobs})",
+            f"$({prefix}_MAX_IDLE_JOBS:{route.max_idle_jobs})",
+        )
+
+
+def is_switched_on(knob: str, default: bool = True) -> str:
+    """Compared as text, so that a mistyped value means off."""
+    return f'member("$({knob}:{str(default).lower()})", {{"true", "yes", "on", "1"}})'
+
+
+def router_name(name: str) -> str:
+    return f"Poolgate_{knob_name(name)}"
+
+
+def edit_commands(edits: Edits) -> list[str]:
+    literals = [
+        f"EVALSET {name} {classad_string(value)}"
+        if isinstance(value, str)
+        else f"SET {name} {str(value).lower()}"
+        for name, value in edits.set.items()
+    ]
+    expressions = [f"SET {name} {text}" for name, text in edits.set_expressions.items()]
+    return literals + expressions + [f"DELETE {name}" for name in edits.delete]
+
+
+def _is_on(list_name: str) -> str:
+    return f"stringListMember({classad_string(list_name)}, {look_up('lists', SUBMITTER)})"
+
+
+def _any(tests: list[str]) -> str:
+    return tests[0] if len(tests) == 1 else f"({' || '.join(tests)})"

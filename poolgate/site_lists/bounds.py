@@ -1,0 +1,44 @@
+"""Bounds on reading a source: neither its size nor a hang may stop a refresh."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TypeVar
+
+from poolgate.site_lists.listing import SourceError
+
+T = TypeVar("T")
+
+
+def too_large(max_size: int) -> SourceError:
+    return SourceError(f"it is larger than max_size ({max_size} bytes)")
+
+
+def read_file(path: Path, max_size: int) -> bytes:
+    with path.open("rb") as file:
+        if path.stat().st_size > max_size or len(content := file.read(max_size + 1)) > max_size:
+            raise too_large(max_size)
+    return content
+
+
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's, this thread does not keep the process alive when it hangs."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def within(seconds: int, work: Callable[[], T]) -> T:
+    """Socket time-outs do not stop a server that trickles, nor a mount that hangs."""
+    try:
+        return in_background(work).result(seconds)
+    except TimeoutError:
+        raise SourceError(f"no whole answer within the timeout of {seconds} s") from None

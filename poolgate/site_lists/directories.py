@@ -1,0 +1,143 @@
+"""Listings by person, in JSON: INDIGO IAM (SCIM), VOMS Admin and CRIC."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from poolgate.policy.lists import ListSpec
+from poolgate.site_lists.listing import GROUP, USERNAME, Listing, SourceError, decode, parse_member
+from poolgate.text.dn import parse_dn
+
+PAGE_SIZE = 100  # IAM's largest
+MAX_PAGES = 10_000
+_INDIGO_USER = "urn:indigo-dc:scim:schemas:IndigoUser"
+
+GetPage = Callable[[dict[str, int]], bytes]
+
+
+@dataclass
+class Person:
+    username: str | None
+    dns: list[str]
+    groups: list[str]
+    subject: str | None = None
+    suspended: bool = False
+
+
+def read_directory(spec: ListSpec, get_page: GetPage, keep_suspended: bool) -> Listing:
+    """`keep_suspended` is for ban lists, where leaving someone out would let them in."""
+    try:
+        if spec.format == "iam-scim":
+            people = _iam(get_page)
+        elif spec.format == "voms-admin":
+            people = _voms_admin(get_page, keep_suspended)
+        else:
+            people = _cric(_json(get_page({})))
+        return _listing(spec, (p for p in people if keep_suspended or not p.suspended))
+    except (KeyError, TypeError, AttributeError, IndexError) as error:
+        raise SourceError(f"the reply is not shaped like {spec.format} ({error!r})") from None
+
+
+def _json(content: bytes) -> Any:
+    try:
+        return json.loads(decode(content))
+    except (ValueError, RecursionError) as error:
+        raise SourceError(f"the reply is not whole JSON: {error}") from None
+
+
+def _paged(get_page: GetPage, first: int, size: str, rows: str, total: str) -> Iterable[Any]:
+    found: dict[object, Any] = {}
+    expected = None
+    for _ in range(MAX_PAGES):
+        page = _json(get_page({"startIndex": first + len(found), size: PAGE_SIZE}))
+        if expected not in (None, page[total]):  # rows have moved between pages
+            raise SourceError("the listing changed while it was read; the next refresh will retry")
+        expected, before = page[total], len(found)
+        found |= {row["id"]: row for row in page.get(rows) or []}
+        if len(found) >= expected:
+            return found.values()
+        if len(found) == before or len(found) - before != len(page[rows]):
+            break
+    raise SourceError(f"the listing is cut short: {len(found)} of {expected} people")
+
+
+def _iam(get_page: GetPage) -> Iterator[Person]:
+    for user in _paged(get_page, 1, "count", "Resources", "totalResults"):
+        yield Person(
+            username=user["userName"],
+            dns=[c["subjectDn"] for c in user.get(_INDIGO_USER, {}).get("certificates") or []],
+            groups=["/" + group["display"].lstrip("/") for group in user.get("groups") or []],
+            subject=user["id"],
+            suspended=user["active"] is not True,
+        )
+
+
+def _voms_admin(get_page: GetPage, keep_suspended: bool) -> Iterator[Person]:
+    for user in _paged(get_page, 0, "pageSize", "result", "count"):
+        if "suspended" not in user and not keep_suspended:
+            raise SourceError(
+                "VOMS Admin hides who is suspended from this certificate; "
+                "ask the VO to let it read personal information"
+            )
+        certificates = [c for c in user["certificates"] if keep_suspended or not c.get("suspended")]
+        attributes = {a["name"]: a["value"] for a in user.get("attributes") or []}
+        yield Person(
+            username=attributes.get("nickname"),
+            dns=[certificate["subjectString"] for certificate in certificates],
+            groups=[fqan.partition("/Role=")[0] for fqan in user.get("fqans") or []],
+            suspended=bool(user.get("suspended")),
+        )
+
+
+def _cric(reply: Any) -> Iterator[Person]:
+    if "desc" in reply and "result" in reply:
+        for values in reply["result"]:
+            row = dict(zip(reply["desc"]["columns"], values, strict=False))
+            yield Person(row["username"], [row["dn"]] if row["dn"] else [], [])
+        return
+    for group, details in reply.items():
+        for user in details["users"]:
+            yield Person(user["login"], [], [group])
+
+
+def _listing(spec: ListSpec, people: Iterable[Person]) -> Listing:
+    listing = Listing()
+    for person in people:
+        if spec.group and spec.group.lstrip("/") not in (g.lstrip("/") for g in person.groups):
+            continue
+        username = (person.username or "").strip()
+        if username and not USERNAME.fullmatch(username):
+            listing.problems.append(f"{username[:120]!r} is not a username")
+            username = ""
+        names = _credentials(listing, person, spec.issuer)
+        if username:
+            for name in names:
+                listing.accounts.setdefault(name, []).append(username)
+            # CRIC's groups hold nothing but usernames.
+            if spec.domain or (spec.format == "cric" and person.groups):
+                names.append(username)
+        listing.members += names
+        if len(names) > 1:
+            listing.people.append(names)
+        groups = [group for group in person.groups if GROUP.fullmatch(group)]
+        listing.problems += [
+            f"{g[:120]!r} is not a group name" for g in {*person.groups} - {*groups}
+        ]
+        for name in names if groups else ():
+            listing.groups[name] = sorted({*listing.groups.get(name, ()), *groups})
+    listing.problems = list(dict.fromkeys(listing.problems))
+    return listing
+
+
+def _credentials(listing: Listing, person: Person, issuer: str | None) -> list[str]:
+    texts: list[tuple[Callable[[str], str], str]] = [(parse_dn, dn.strip()) for dn in person.dns]
+    if issuer:
+        texts.append((parse_member, f"{issuer},{person.subject}"))
+    names = []
+    for parse, text in texts:
+        try:
+            names.append(parse(text))
+        except ValueError as reason:
+            listing.problems.append(f"user {person.username!r}: {reason}: {text[:120]!r}")
+    return names

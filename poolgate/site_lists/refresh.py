@@ -1,0 +1,154 @@
+"""Bring stored lists up to date, side by side, and keep the last good one of any that fails."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import as_completed
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from poolgate.errors import PoolgateError
+from poolgate.files import locked
+from poolgate.policy.schema import Policy
+from poolgate.site_lists.bounds import in_background
+from poolgate.site_lists.guard import doubt, with_old_bans
+from poolgate.site_lists.listing import Listing, SourceError
+from poolgate.site_lists.sources import Reading, SourceReader, describe, is_own_word, origin_of
+from poolgate.site_lists.store import Status, Store
+
+
+@dataclass
+class Outcome:
+    name: str
+    members: int = 0
+    added: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    error: str | None = None
+    problems: list[str] = field(default_factory=list)  # lines that were not understood
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Attempt:
+    started: float
+    last: Status
+    listing: Listing | None = None  # None: keep what is stored
+    reading: Reading | None = None  # None: no source vouched for the result
+    errors: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Refresher:
+    policy: Policy
+    store: Store
+    accept_shrink: bool = False
+    dry_run: bool = False
+
+    def is_due(self, name: str) -> bool:
+        spec = self.policy.all_lists[name]
+        try:
+            status = self.store.status(name)
+        except PoolgateError:
+            return True  # the refresh will report it
+        origins = [origin_of(spec, source, self._is_ban(name)) for source in spec.source]
+        # Cron's ticks jitter; without slack, a list would wait a whole tick longer.
+        waited = time.time() - status.attempted + min(30, spec.refresh / 10)
+        return (
+            is_own_word(spec, spec.source[0])
+            or status.error is not None
+            or status.reading.origin not in origins
+            or not 0 <= waited < spec.refresh
+        )
+
+    def refresh(self, names: list[str]) -> Iterator[Outcome]:
+        """Yield each list's outcome as soon as it is stored. No lock is held during downloads."""
+        attempts = {in_background(partial(self._attempt, name)): name for name in names}
+        for done in as_completed(attempts):
+            name = attempts[done]
+            try:
+                with nullcontext() if self.dry_run else locked(self.store.state_dir):
+                    outcome = self._commit(name, done.result())
+            except (OSError, PoolgateError) as error:
+                outcome = Outcome(name, error=str(error))
+            yield outcome
+
+    def _is_ban(self, name: str) -> bool:
+        return name in self.policy.identity.ban
+
+    def _attempt(self, name: str) -> _Attempt:
+        attempt = _Attempt(time.time(), self.store.status(name))
+        for source in self.policy.all_lists[name].source:
+            try:
+                self._try_source(name, source, attempt)
+                break
+            except (SourceError, OSError) as error:
+                own_file = isinstance(error, OSError) and str(error.filename) == str(source)
+                reason = getattr(error, "strerror", None) if own_file else error
+                attempt.errors.append(f"{describe(source)}: {reason}")
+        return attempt
+
+    def _try_source(self, name: str, source: str | Path, attempt: _Attempt) -> None:
+        spec, is_ban = self.policy.all_lists[name], self._is_ban(name)
+        reader = SourceReader(spec, is_ban, partial(self.store.listing, name))
+        new, reading = reader.read(source, attempt.last.reading)
+        if new is not None:
+            if new.problems and not new.members:
+                raise SourceError(f"nothing in it is a member; {new.problems[0]}")
+            new.members = list(dict.fromkeys(new.members))
+            last = self.store.listing(name) if attempt.last.digest else None
+            trusted = self.accept_shrink or is_own_word(spec, source)
+            if not trusted and (reason := doubt(last, new)):
+                if is_ban and last is not None:
+                    attempt.listing = with_old_bans(attempt.listing or last, new)
+                raise SourceError(
+                    f"{reason}; if that is right, run "
+                    f"`poolgate lists refresh {name} --accept-shrink`"
+                )
+            if is_ban and new.problems:  # the line may have been someone's ban
+                new = with_old_bans(last, new)
+        attempt.listing, attempt.reading = new, reading
+
+    def _commit(self, name: str, attempt: _Attempt) -> Outcome:
+        status = self.store.status(name)
+        outcome = Outcome(name)
+        overtaken = attempt.started < status.attempted <= time.time() and status.error is None
+        if status.digest != attempt.last.digest and not overtaken:
+            # Another refresh changed the list under us, and we were judged against the old one.
+            attempt = self._attempt(name)
+        if not overtaken:
+            status = self._apply(name, replace(status, attempted=attempt.started), attempt, outcome)
+        outcome.members, outcome.error, outcome.problems = (
+            status.count,
+            status.error,
+            status.problems,
+        )
+        if attempt.reading:
+            outcome.warnings += [f"used a mirror, after {error}" for error in attempt.errors]
+        stale = status.staleness(self.policy.all_lists[name])
+        if stale and not self._is_ban(name):
+            outcome.warnings.append(stale)
+        return outcome
+
+    def _apply(self, name: str, status: Status, attempt: _Attempt, outcome: Outcome) -> Status:
+        if attempt.reading:
+            status.confirmed, status.error, status.reading = attempt.started, None, attempt.reading
+        else:
+            status.error = "; ".join(attempt.errors)
+        if new := attempt.listing:
+            before = self.store.listing(name).members
+            outcome.added = _missing_from(before, new.members)
+            outcome.removed = _missing_from(new.members, before)
+            status.problems, status.count = new.problems, len(new.members)
+            if not attempt.reading:  # what is stored is now no source's own content
+                status.reading = Reading()
+        if not self.dry_run:
+            if outcome.added or outcome.removed:
+                self.store.log_change(name, outcome.added, outcome.removed)
+            self.store.save(name, status, new)
+        return status
+
+
+def _missing_from(these: list[str], those: list[str]) -> list[str]:
+    present = set(these)
+    return [member for member in those if member not in present]

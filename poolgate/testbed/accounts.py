@@ -1,0 +1,88 @@
+"""The testbed's people and accounts. As root they are real, yet the host never sees them."""
+
+import os
+import pwd
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from poolgate.errors import PoolgateError
+
+PEOPLE = ("alice", "bob", "carol", "dave", "mallory", "crab")
+CE_ACCOUNTS = (*(f"site{person}" for person in PEOPLE), "siteusers", "othervo")
+_NAMES = ("condor", *PEOPLE, *CE_ACCOUNTS)
+_FIRST_UID = 42000
+_BIND = 'mount --bind "$1/passwd" /etc/passwd && mount --bind "$1/group" /etc/group && shift'
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    uid: int
+    gid: int
+
+
+def dn_of(person: str) -> str:
+    return f"/DC=test/DC=poolgate/OU=People/CN={person.title()}"
+
+
+class Accounts:
+    """Root gets an account for each name. Anyone else plays every part with their own."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.multi_user = os.geteuid() == 0
+
+    def __getitem__(self, name: str) -> Account:
+        if name not in _NAMES:
+            raise PoolgateError(f"the testbed has no account {name!r}; try {', '.join(PEOPLE)}")
+        if self.multi_user:
+            uid = _FIRST_UID + _NAMES.index(name)
+            return Account(name, uid, uid)
+        try:
+            return Account(pwd.getpwuid(os.geteuid()).pw_name, os.geteuid(), os.getegid())
+        except KeyError:
+            raise PoolgateError("HTCondor needs your uid to have a passwd entry") from None
+
+    def home(self, name: str) -> Path:
+        return self._root / "home" / name
+
+    def create(self) -> None:
+        for name in _NAMES:
+            self.home(name).mkdir(parents=True)
+            self.give(self.home(name), name)
+        if not self.multi_user:
+            return
+        ours = [self[name] for name in _NAMES]
+        users = [f"{a.name}:x:{a.uid}:{a.gid}::{self.home(a.name)}:/bin/sh" for a in ours]
+        for file, lines in (("passwd", users), ("group", [f"{a.name}:x:{a.gid}:" for a in ours])):
+            # Ours come first, so they win over an account of the same name on the host.
+            (self._root / file).write_text("\n".join([*lines, Path("/etc", file).read_text()]))
+        self._check_namespaces()
+
+    def give(self, path: Path, name: str) -> None:
+        os.chown(path, self[name].uid, self[name].gid)
+
+    def command_prefix(self, name: str | None) -> list[str]:
+        """What runs a command as `name`, or as the admin, with the testbed's accounts in view."""
+        if not self.multi_user:
+            return []
+        prefix = ["unshare", "--mount", "sh", "-c", f'{_BIND} && exec "$@"', "sh", str(self._root)]
+        if name:
+            account = self[name]
+            prefix += ["setpriv", f"--reuid={account.uid}", f"--regid={account.gid}"]
+            prefix += ["--clear-groups"]
+        return prefix
+
+    def _check_namespaces(self) -> None:
+        if not shutil.which("unshare") or not shutil.which("setpriv"):
+            raise PoolgateError("as root, the testbed needs unshare and setpriv from util-linux")
+        probe = [*self.command_prefix("alice"), "ls", str(self.home("alice"))]
+        done = subprocess.run(probe, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise PoolgateError(
+                f"the testbed's accounts do not work here: {done.stderr.strip()}\n"
+                "They need a mount namespace, and a folder that every account can reach. "
+                "Otherwise, run the testbed as an ordinary user."
+            )

@@ -1,0 +1,75 @@
+"""Submit jobs to a testbed and follow them."""
+
+import re
+import subprocess
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from poolgate.errors import PoolgateError
+from poolgate.testbed.testbed import Testbed
+from poolgate.waiting import wait_for
+
+
+@dataclass
+class TestJob:
+    """A job, and its copies in the other pools: they all carry its tag."""
+
+    __test__ = False
+
+    testbed: Testbed
+    tag: str
+    output: Path
+    submission: subprocess.CompletedProcess[str]
+
+    @property
+    def id(self) -> str:
+        if not (found := re.search(r"submitted to cluster (\d+)", self.submission.stdout)):
+            raise PoolgateError(f"condor_submit failed: {self.submission.stderr.strip()}")
+        return f"{found[1]}.0"
+
+    @property
+    def constraint(self) -> str:
+        return f'TestTag =?= "{self.tag}"'
+
+    def values(self, *expressions: str, pool: str = "submit", where: str = "true") -> list[str]:
+        """From the first matching ad in that pool's queue; empty if there is none."""
+        rows = self.testbed.host(pool).values(f"{self.constraint} && ({where})", expressions)
+        return list(rows[0]) if rows else []
+
+    def wait_for_output(self, seconds: float = 180) -> str:
+        def read() -> str:
+            if held := self.values("HoldReason", where="JobStatus == 5 && HoldReasonCode != 16"):
+                raise PoolgateError(f"job {self.id} is held: {held[0]}")
+            return self.output.read_text().strip() if self.output.exists() else ""
+
+        return wait_for(f"the output of job {self.id}", read, seconds)
+
+
+def submit(
+    testbed: Testbed,
+    user: str,
+    *lines: str,
+    to_ce: bool = False,
+    env: dict[str, str] | None = None,
+) -> TestJob:
+    """Submit the user's hello.sub, with `lines` added to it."""
+    tag = uuid.uuid4().hex[:12]
+    home = testbed.accounts.home(user)
+    description = [
+        *(home / "hello.sub").read_text().removesuffix("queue\n").splitlines(),
+        f"output = {tag}.out",
+        f'+TestTag = "{tag}"',
+        *lines,
+    ]
+    if not description[-1].startswith("queue"):
+        description.append("queue")
+    (home / f"{tag}.sub").write_text("\n".join(description) + "\n")
+    (home / f"{tag}.sub").chmod(0o644)
+    options = []
+    if to_ce:
+        ce = testbed.pools["ce"]
+        options = ["-remote", ce.schedd, "-pool", ce.address]
+        env = {"_CONDOR_AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR": "true", **(env or {})}
+    done = testbed.run("condor_submit", *options, f"{tag}.sub", user=user, env=env)
+    return TestJob(testbed, tag, home / f"{tag}.out", done)
