@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from poolgate.errors import PoolgateError
@@ -16,15 +17,18 @@ from poolgate.errors import PoolgateError
 TOOL_TIMEOUT_SECONDS = 300
 
 
+@dataclass(frozen=True)
 class Host:
-    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
-        self.environment = dict(os.environ if environment is None else environment)
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    launcher: tuple[str, ...] = ()  # put before each command
 
     def with_config(self, root_config: str | Path | None) -> "Host":
-        return Host(self.environment | ({"CONDOR_CONFIG": str(root_config)} if root_config else {}))
+        named = {"CONDOR_CONFIG": str(root_config)} if root_config else {}
+        return replace(self, environment=self.environment | named)
 
     def with_knobs(self, **knobs: str | Path) -> "Host":
-        return Host(self.environment | {f"_CONDOR_{k}": str(v) for k, v in knobs.items()})
+        named = {f"_CONDOR_{name}": str(value) for name, value in knobs.items()}
+        return replace(self, environment=self.environment | named)
 
     def with_maps(self, maps: Mapping[str, Path]) -> "Host":
         """Tools that evaluate userMap() themselves each look for the maps under their own name."""
@@ -41,16 +45,13 @@ class Host:
             return False
         return "CONDOR_CONFIG" not in self.attempt("condor_config_val", "UID_DOMAIN").stderr
 
-    def attempt(
-        self, tool: str, *arguments: str | Path, cwd: Path | None = None
-    ) -> subprocess.CompletedProcess[str]:
+    def attempt(self, tool: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         if not (program := self.find(tool)):
             raise PoolgateError(f"{tool} is not on PATH; install HTCondor 23.0 or newer")
         try:
             return subprocess.run(
-                [program, *arguments],
+                [*self.launcher, program, *arguments],
                 env=self.environment,
-                cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
@@ -61,8 +62,8 @@ class Host:
         except subprocess.TimeoutExpired:
             raise PoolgateError(f"{tool} gave no answer in {TOOL_TIMEOUT_SECONDS} s") from None
 
-    def run(self, tool: str, *arguments: str | Path, cwd: Path | None = None) -> str:
-        done = self.attempt(tool, *arguments, cwd=cwd)
+    def run(self, tool: str, *arguments: str | Path) -> str:
+        done = self.attempt(tool, *arguments)
         if done.returncode:
             raise PoolgateError(f"{tool} failed: {(done.stderr or done.stdout).strip()}")
         return done.stdout

@@ -112,7 +112,7 @@ def _exercise_ce(policy: Policy, host: Host) -> Iterator[str]:
         file = MapFile()
         file.add("until", ["member"], str(2**40))
         write_whole(map_path(staged, "ce"), file.finish()[0])
-        jobs = [_job(1, "member"), _job(2, ce.REFUSED_ACCOUNT)]
+        jobs = [_job(1, "member"), _job(2, policy.ce.refused_account)]
         routed, complaints = route_jobs(tools, jobs[:1], folder)
         as_schedd = tools.with_knobs(
             CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS="true",

@@ -60,7 +60,7 @@ class Explainer:
         self._host = host.with_maps(maps)
         load_maps(maps)
         self._domain = host.live_knob("UID_DOMAIN")
-        self._knobs = host.live_knobs("^POOLGATE_|^JOB_ROUTER_")
+        self._knobs = host.live_knobs("POOLGATE_|JOB_ROUTER_")
         waiting = f"{routes.IS_COPY} && JobStatus != 3"
         self._copies = host.values(
             waiting, [routes.ROUTE, "JobStatus == 2 || JobStatus == 6", "RoutedFromJobId"]

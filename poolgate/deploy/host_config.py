@@ -1,5 +1,6 @@
 """Where our files go in a host's HTCondor config, and whether they would work there."""
 
+import pwd
 import re
 import tempfile
 from collections.abc import Iterator
@@ -100,6 +101,11 @@ def _schedd_conflicts(policy: Policy, host: Host) -> Iterator[str]:
 
 def _ce_conflicts(policy: Policy, host: Host) -> Iterator[str]:
     assert policy.ce is not None
+    for key in ("shared_account", "refused_account"):
+        try:
+            pwd.getpwnam(getattr(policy.ce, key) or "root")
+        except KeyError:
+            yield f"ce.{key}: this host has no account {getattr(policy.ce, key)}; create it"
     if not mapfiles_dir(host):
         yield (
             "the CE's CERTIFICATE_MAPFILE includes no folder for our lines; add one, as in "

@@ -91,6 +91,7 @@ class ComputeElement(Edits):
     allow: ListNames
     accounts: Several[Name] = []
     shared_account: values.Account | None = None
+    refused_account: values.Account = "nobody"
     exclusive: bool = False
     credentials: Annotated[Several[Credential], Field(min_length=1)] = ["proxy", "scitoken"]
     batch: Literal["condor", "slurm", "pbs", "lsf", "sge"] = "condor"
@@ -102,6 +103,8 @@ class ComputeElement(Edits):
                 "names no accounts; add `accounts: [LIST]`, a grid-mapfile with an account for "
                 "each person, or `shared_account: NAME`"
             )
+        if self.shared_account == self.refused_account:
+            raise KeyProblemError("is also refused_account; name another", "shared_account")
         if "idtoken" in self.credentials and self.shared_account:
             raise KeyProblemError(
                 "an IDTOKEN names only an account, so with shared_account nobody could be "

@@ -15,8 +15,6 @@ from poolgate.text.dn import DN, spellings
 from poolgate.text.quoting import map_prefix_pattern
 
 MAP = "PoolgateCE"
-# Those whom we refuse are mapped to this name, so that they get as far as a readable refusal.
-REFUSED_ACCOUNT = "poolgate-refused"
 
 
 def own_accounts(ce: ComputeElement, listings: Mapping[str, Listing]) -> dict[str, list[str]]:
@@ -56,7 +54,8 @@ def build_ce_map(
             (accounts[n][0] for n in (member, *people.names_of(member)) if n in accounts), None
         )
         account = (own or ce.shared_account) if member in admitted else None
-        mapped[account or REFUSED_ACCOUNT].append(member)
+        # Those whom we refuse get an account too, so that they get as far as a readable refusal.
+        mapped[account or ce.refused_account].append(member)
         if account:  # its users cannot be told apart, so the first list to expire closes it
             until[account] = min(admitted[member], until.get(account, admitted[member]))
     listed = {account for each in accounts.values() for account in each}
@@ -64,7 +63,8 @@ def build_ce_map(
 
     file = MapFile()
     file.comment("our accounts -> the Unix time until which they may submit")
-    for account in (*governed, REFUSED_ACCOUNT):
+    until[ce.refused_account] = 0
+    for account in sorted({*governed, ce.refused_account}):
         file.add("until", [account], str(until.get(account, 0)))
     file.comment("banned people's own accounts, DNs and tokens; their jobs are stopped")
     banned = sorted(people.banned)
@@ -89,7 +89,7 @@ def _add_authentication(
                 escaped = dn.replace("&", "&amp;").replace(",", "&comma;")
                 file.add_pattern("SSL", map_prefix_pattern(f"{escaped},/"), account)
         if ce.exclusive:
-            file.add_pattern("SSL", map_prefix_pattern("/"), REFUSED_ACCOUNT)
+            file.add_pattern("SSL", map_prefix_pattern("/"), ce.refused_account)
     if "scitoken" in ce.credentials:
         issuers: set[str] = set()
         for account, members in mapped.items():
@@ -97,7 +97,7 @@ def _add_authentication(
             file.add("SCITOKENS", tokens, account)
             issuers.update(token.partition(",")[0] for token in tokens)
         for issuer in sorted(issuers) if ce.exclusive else ():
-            file.add_pattern("SCITOKENS", map_prefix_pattern(f"{issuer},"), REFUSED_ACCOUNT)
+            file.add_pattern("SCITOKENS", map_prefix_pattern(f"{issuer},"), ce.refused_account)
 
 
 def _spelled(names: Iterable[str]) -> list[str]:

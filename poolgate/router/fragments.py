@@ -34,7 +34,6 @@ def ce_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
         policy_path=policy_path,
         map=ce.MAP,
         map_path=map_path,
-        refused_account=ce.REFUSED_ACCOUNT,
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from poolgate.errors import PoolgateError
 from poolgate.testbed.accounts import dn_of
-from poolgate.testbed.jobs import TestJob, submit
+from poolgate.testbed.jobs import TestJob, submit, wait_for_polls
 from poolgate.testbed.layout import SITE, temporary_testbed
 from poolgate.testbed.testbed import Testbed
 from poolgate.waiting import wait_for
@@ -68,12 +68,9 @@ class Demo:
         with self.step("Without root there is one account, so the list changes: Alice leaves it"):
             (bed.www / "users.txt").write_text(dn_of("carol") + "\n")
             self._poolgate(bed, "lists", "refresh", "lpc-users")
-            router_log = bed.pools["submit"].folder / "log/JobRouterLog"
-            job, start = submit(bed, "alice"), router_log.stat().st_size
-            wait_for(
-                "the router to look at the queue",
-                lambda: router_log.read_bytes()[start:].count(b"Checking for candidate") >= 3,
-            )
+            wait_for_polls(bed)  # the router has the new list
+            job = submit(bed, "alice")
+            wait_for_polls(bed)
             return job
 
     def _stays_put(self, bed: Testbed, person: str, job: TestJob) -> None:
@@ -92,7 +89,7 @@ class Demo:
     def _poolgate(self, bed: Testbed, *arguments: str, status: int = 0) -> str:
         done = bed.run(sys.executable, "-m", "poolgate", *arguments)
         self.say(f"$ poolgate {' '.join(arguments)}\n{done.stdout}")
-        _require(done.returncode == status, done.stderr)
+        _require(done.returncode == status and bool(done.stdout), done.stderr)
         return done.stdout
 
 

@@ -73,3 +73,14 @@ def submit(
         env = {"_CONDOR_AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR": "true", **(env or {})}
     done = testbed.run("condor_submit", *options, f"{tag}.sub", user=user, env=env)
     return TestJob(testbed, tag, home / f"{tag}.out", done)
+
+
+def count_polls(testbed: Testbed, pool: str = "submit") -> int:
+    log = testbed.pools[pool].folder / "log/JobRouterLog"
+    return log.read_bytes().count(b"Checking for candidate jobs") if log.exists() else 0
+
+
+def wait_for_polls(testbed: Testbed, polls: int = 3, pool: str = "submit") -> None:
+    """After this, a job that the router has not taken is one that it does not want."""
+    goal = count_polls(testbed, pool) + polls
+    wait_for("the router to look at the queue", lambda: count_polls(testbed, pool) >= goal)

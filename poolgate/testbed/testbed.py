@@ -80,7 +80,7 @@ class Testbed:
 
     def host(self, pool: str) -> Host:
         """The admin's view of a pool."""
-        return Host(self.environment(pool))
+        return Host(self.environment(pool), tuple(self.accounts.command_prefix(None)))
 
     def run(
         self,

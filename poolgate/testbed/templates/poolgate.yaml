@@ -17,3 +17,6 @@ routes:
 ce:
   allow: [lpc-users]
   accounts: [ce-people]
+{% if testbed.accounts["alice"].name == "nobody" %}
+  refused_account: daemon
+{% endif %}

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+from poolgate.testbed.layout import temporary_testbed
+from tests.e2e.pools import Pools
+from tests.e2e.web_server import web_server
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        pytest.fail("this test needs several accounts: see 'Without root' in docs/development.md")
+
+
+@pytest.fixture
+def pools(root):
+    """Fresh pools with nothing installed. Alice and Carol are on the served list."""
+    with temporary_testbed() as bed:
+        bed.start()
+        yield Pools(bed)
+
+
+@pytest.fixture
+def web():
+    with web_server() as server:
+        yield server

@@ -1,0 +1,128 @@
+"""What a route can do, how the admin steers it, and what `explain` says of it."""
+
+import json
+
+from poolgate.testbed.layout import SITE
+from poolgate.waiting import wait_for
+from tests.e2e.pools import IS_COPY, NEVER_STARTS
+
+AWKWARD = 'say "hi" \\ to $(HOME) and $ENV(USER), Jürgen\\'
+
+
+def test_knobs_switch_a_route_off_and_change_its_limits(pools):
+    pools.install()
+    pools.configure("POOLGATE_ROUTE_lpc_ENABLED = false")
+    first, second = (pools.submit("alice", NEVER_STARTS) for _ in range(2))
+    pools.assert_left_alone(first, second)
+    assert pools.verdict(first) == "route off"
+
+    pools.configure("POOLGATE_ROUTE_lpc_ENABLED = true # a slip: this is part of the value")
+    pools.assert_left_alone(first, second)
+
+    pools.configure("POOLGATE_ROUTE_lpc_ENABLED = True\nPOOLGATE_ROUTE_lpc_MAX_IDLE_JOBS = 1")
+    wait_for("one job to be routed", lambda: pools.copy_of(first) or pools.copy_of(second))
+    taken, waiting = (first, second) if pools.copy_of(first) else (second, first)
+    pools.assert_left_alone(waiting)
+    assert (pools.verdict(taken), pools.verdict(waiting)) == ("routed", "route full")
+
+    pools.configure("POOLGATE_ROUTE_lpc_MAX_IDLE_JOBS = 5\nPOOLGATE_ROUTE_lpc_MAX_JOBS = 1")
+    pools.assert_left_alone(waiting)
+    assert pools.verdict(waiting) == "route full"
+
+    pools.configure("POOLGATE_ROUTE_lpc_MAX_JOBS =\nJOB_ROUTER_MAX_JOBS = 1")
+    pools.assert_left_alone(waiting)
+    assert pools.verdict(waiting) == "throttled"
+
+    pools.configure("JOB_ROUTER_MAX_JOBS =")
+    pools.wait_routed(waiting)
+
+
+def test_requirements_and_edits_reach_the_site_as_written(pools):
+    pools.policy["routes"]["lpc"] |= {
+        "requirements": r'RequestCpus <= 2 && regexp("^a\\.b$", Label ?: "a.b")',
+        "set": {"Note": AWKWARD, "MaxWallTimeMins": 1440, "Flag": True},
+        "set_expressions": {"Twice": "RequestCpus * 2"},
+        "delete": ["Secret"],
+    }
+    pools.policy["ce"]["set"] = {"AtTheCE": "yes"}
+    pools.install()
+    job = pools.submit("alice", NEVER_STARTS, "request_cpus = 2", "+Secret = 1")
+    refused = [pools.submit("alice", "request_cpus = 3"), pools.submit("alice", '+Label = "axb"')]
+
+    found = pools.wait_at(
+        "site", job, "Note", "MaxWallTimeMins", "Flag", "Twice", "Secret", "AtTheCE"
+    )
+    assert found == [AWKWARD, "1440", "true", "4", "undefined", "yes"]
+    assert job.values("Secret", "Note", where=f"!({IS_COPY})") == ["1", "undefined"]
+    pools.assert_left_alone(*refused)
+    assert {pools.verdict(job) for job in refused} == {"requirements unmet"}
+
+
+def test_a_job_with_no_credential_for_the_ce_stays(pools):
+    pools.install()
+    job = pools.submit("alice", "x509userproxy =")
+    pools.assert_left_alone(job)
+    assert pools.verdict(job) == "no credential"
+
+
+def test_routes_to_this_schedd_and_to_a_neighbour(pools):
+    site = pools.bed.pools["site"]
+    pools.policy["routes"] = {
+        "here": {"site": "HERE", "allow": "lpc-users", "schedd": "local", "set": {"Lane": "fast"}},
+        "next-door": {
+            "site": SITE,
+            "allow": "lpc-users",
+            "schedd": site.schedd,
+            "pool": site.address,
+        },
+    }
+    pools.install("schedd")
+    here = pools.submit("alice", '+DESIRED_Sites = "HERE"', "x509userproxy =")
+    neighbour = pools.submit("alice", "x509userproxy =")
+    outsiders = [pools.submit("bob", '+DESIRED_Sites = "HERE"'), pools.submit("bob")]
+
+    assert pools.wait_routed(here, "JobUniverse", "Lane") == ["5", "fast"]
+    assert neighbour.wait_for_output() == "hello from alice"
+    pools.assert_left_alone(*outsiders)
+    pools.list_only("carol")
+    pools.wait_recalled(here)
+
+
+def test_a_job_spills_to_the_next_route_when_one_is_full(pools):
+    local = {"site": SITE, "allow": "lpc-users", "schedd": "local"}
+    pools.policy["routes"] = {"first": local | {"max_jobs": 1}, "second": dict(local)}
+    pools.install("schedd")
+
+    assert pools.wait_routed(pools.submit("alice"), "PoolgateRoute") == ["first"]
+    job = pools.submit("alice")
+    assert pools.wait_routed(job, "PoolgateRoute") == ["second"]
+    assert (pools.verdict(job, 0), pools.verdict(job, 1)) == ("route full", "routed")
+
+
+def test_explain_judges_a_submit_file_without_submitting_it(pools):
+    pools.install("schedd")
+    home = pools.bed.accounts.home("alice")
+    forged = home / "forged.sub"
+    forged.write_text(
+        '+PoolgateSubmitter = "alice@submit.test"\n' + (home / "hello.sub").read_text()
+    )
+
+    def explain(file, user, status):
+        arguments = ("explain", "--submit-file", file, "--user", user, "--json")
+        return json.loads(pools.poolgate(*arguments, status=status).stdout)
+
+    assert explain(home / "hello.sub", "alice", 0)["routes"][0]["verdict"] == "will be routed"
+    said = explain(forged, "bob", 1)
+    assert (said["submitter"], said["routes"][0]["verdict"]) == ("bob@submit.test", "not listed")
+    assert [c["name"] for c in said["routes"][0]["checks"] if not c["passed"]] == ["listed"]
+    assert not pools.bed.host("submit").values("true", [])
+    assert "not in the queue" in pools.poolgate("explain", "99.0", status=1).stderr
+    assert "not a job id" in pools.poolgate("explain", "alice", status=2).stderr
+
+
+def test_explain_says_when_the_schedd_runs_another_policy(pools):
+    pools.install("schedd")
+    job = pools.submit("bob")
+    assert not pools.explain(job, status=1)["notes"]
+    pools.policy["routes"]["lpc"]["max_jobs"] = 5
+    assert "not running this policy" in pools.explain(job, status=1)["notes"][0]
