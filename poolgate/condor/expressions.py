@@ -12,7 +12,7 @@ from poolgate.text.quoting import classad_string
 
 MAX_LENGTH = 20_000
 MAX_NESTING = 100
-_STRING_OR_NAME = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
 @cache
@@ -25,9 +25,11 @@ def _classad() -> ModuleType:
 
 def one_line(expression: str) -> str:
     """An admin's expression, in a form that keeps its meaning in config. Raises ValueError."""
-    code = _STRING_OR_NAME.sub("", expression)
+    code = _STRING.sub("", expression)
     if len(expression) > MAX_LENGTH or _nesting(code) > MAX_NESTING:
         raise ValueError(f"is over {MAX_LENGTH} characters long or {MAX_NESTING} brackets deep")
+    if "'" in code:  # to ClassAds, 'CERN' is an attribute
+        raise ValueError("takes text in double quotes, not single ones")
     if "$" in code:
         raise ValueError("cannot use $(KNOB): HTCondor expands no knobs in a route's requirements")
     if code.count("(") != code.count(")"):
@@ -38,7 +40,7 @@ def one_line(expression: str) -> str:
         text = repr(_classad().ExprTree(f"{expression}\n"))
     except (_classad().ClassAdException, SyntaxError):
         raise ValueError("is not a ClassAd expression") from None
-    return _STRING_OR_NAME.sub(_requote, text)
+    return _STRING.sub(_requote, text)
 
 
 def _nesting(code: str) -> int:
@@ -50,8 +52,6 @@ def _nesting(code: str) -> int:
 
 
 def _requote(match: re.Match[str]) -> str:
-    if match[0].startswith("'"):
-        raise ValueError(f"takes text in double quotes, not {match[0]}")
     return classad_string(_classad().ExprTree(match[0]).eval())
 
 

@@ -16,6 +16,13 @@ MAX_DEPTH = 20
 MAX_VALUES = 200_000  # aliases can multiply a small file
 
 
+class _Loader(yaml.SafeLoader):
+    def fetch_tag(self) -> None:
+        # Otherwise `requirements: ! Bad` would silently lose its negation.
+        problem = "a leading ! makes a tag, so put the value in quotes"
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+
+
 class YamlFile:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -35,7 +42,7 @@ class YamlFile:
                 content = file.read(MAX_BYTES + 1)
             if len(content) > MAX_BYTES:
                 raise UsageError(f"{self.path}: a policy is at most 1 MB; keep members in lists")
-            root: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)
+            root: yaml.Node | None = yaml.compose(content, _Loader)
         except OSError as error:
             raise UsageError(
                 f"cannot read the policy {self.path}: {error.strerror}. "
@@ -63,8 +70,6 @@ class YamlFile:
         if len(key) > MAX_DEPTH or self._values > MAX_VALUES:
             raise UsageError(f"{self.path}: over {MAX_DEPTH} levels or {MAX_VALUES} values")
         self._lines.setdefault(key, node.start_mark.line + 1)
-        if not node.tag.startswith("tag:yaml.org"):
-            raise UsageError(self.describe(key, "YAML reads a leading ! as a tag; add quotes"))
         if isinstance(node, yaml.MappingNode):
             return self._convert_mapping(node, key)
         if isinstance(node, yaml.SequenceNode):

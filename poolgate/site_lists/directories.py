@@ -92,9 +92,15 @@ def _voms_admin(get_page: GetPage, keep_suspended: bool) -> Iterator[Person]:
 
 def _cric(reply: Any) -> Iterator[Person]:
     if "desc" in reply and "result" in reply:
+        dns_of: dict[str, list[str]] = {}  # a person has a row for each DN
         for values in reply["result"]:
             row = dict(zip(reply["desc"]["columns"], values, strict=False))
-            yield Person(row["username"], [row["dn"]] if row["dn"] else [], [])
+            dns = [row["dn"]] if row["dn"] else []
+            if username := (row["username"] or "").strip():
+                dns_of.setdefault(username, []).extend(dns)
+            else:
+                yield Person(None, dns, [])
+        yield from (Person(username, dns, []) for username, dns in dns_of.items())
         return
     for group, details in reply.items():
         for user in details["users"]:

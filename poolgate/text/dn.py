@@ -92,7 +92,14 @@ def spellings(dn: DN) -> list[str]:
         for rdns in itertools.product(*map(itertools.permutations, _read_slash_form(dn)))
         for escape in (True, False)
     }
-    return sorted(text for text in found if _canonical(_read_slash_form(text)) == dn)
+    return sorted(text for text in found if _reads_as(text, dn))
+
+
+def _reads_as(text: str, dn: DN) -> bool:
+    try:
+        return _canonical(_read_slash_form(text)) == dn
+    except ValueError:
+        return False
 
 
 def near_miss(wanted: str, member: str) -> str | None:

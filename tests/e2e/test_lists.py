@@ -231,7 +231,8 @@ def test_local_groups_are_stamped_follow_their_lists_and_cannot_be_forged(pools)
     pools.install("schedd")
 
     alice, bob = (pools.submit(who, nowhere, forged) for who in ("alice", "bob"))
-    dave = pools.submit("dave", nowhere, env=pools.with_token("dave"))
+    # HTCondor 23 records the token only in a job that has no proxy.
+    dave = pools.submit("dave", nowhere, "x509userproxy =", env=pools.with_token("dave"))
     pools.bed.run("condor_qedit", bob.id, "CMSGroups", f'"{SITE}"', user="bob")
 
     def groups():

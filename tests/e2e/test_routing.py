@@ -113,7 +113,8 @@ def test_a_forged_stamp_gains_nothing_even_if_the_transform_is_dropped(pools):
 def test_late_materialized_jobs_are_stamped_one_by_one(pools):
     pools.install()
     per_job = '+PoolgateSubmitter = "$(who)@submit.test"'
-    forged = pools.submit("mallory", per_job, "max_idle = 1", "queue who in (alice, carol)")
+    claims = (per_job, '+User = "$(who)@submit.test"', '+Owner = "$(who)"')
+    forged = pools.submit("mallory", *claims, "max_idle = 1", "queue who in (mallory, alice)")
     honest = pools.submit("alice", NEVER_STARTS, "max_materialize = 2", "queue 2")
 
     for proc in ("0", "1"):

@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test versions bench
+
+demo: .venv/ready
+	$(BIN)/poolgate demo
+
+# make test T=tests/unit runs just those tests.
+test: .venv/ready
+	$(BIN)/tox $(if $(T),-e tests -- $(T))
+
+versions: .venv/ready
+	$(BIN)/tox -e versions
+
+# make bench B=routing
+bench: .venv/ready
+	@$(BIN)/python benchmarks/$(or $(B),$(error name a benchmark, as in B=routing or B=lists)).py
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "set PYTHON to 3.11 or newer")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e . tox
+	touch $@
