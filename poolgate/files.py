@@ -18,8 +18,8 @@ def make_folder(path: Path) -> None:
         path.chmod(0o755)
 
 
-def write_whole(path: Path, content: str | Path, mtime: int | None = None) -> None:
-    """Replace `path` with text, or with a link to a path. Callers hold the lock."""
+def write_whole(path: Path, content: str | list[bytes] | Path, mtime: int | None = None) -> None:
+    """`content` is text, chunks of bytes, or the target of a link. Callers hold the lock."""
     make_folder(path.parent)
     # HTCondor skips dot files in config.d. A fixed name means that crashes leave no pile.
     draft = path.with_name(f".{path.name}.new")
@@ -28,9 +28,9 @@ def write_whole(path: Path, content: str | Path, mtime: int | None = None) -> No
         if isinstance(content, Path):
             draft.symlink_to(content)
         else:
-            with draft.open("x", encoding="utf-8") as file:
+            with draft.open("xb") as file:
                 os.fchmod(file.fileno(), 0o644)
-                file.write(content)
+                file.writelines([content.encode()] if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
             if mtime is not None:

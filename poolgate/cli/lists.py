@@ -116,8 +116,7 @@ def contains(name: str, who: str, as_json: bool) -> None:
         member = parse_member(who.strip())
     except ValueError as reason:
         raise UsageError(f"{who!r}: {reason}") from None
-    host = Host()
-    domain = host.knob("UID_DOMAIN") if host.is_configured() else UNKNOWN_DOMAIN
+    domain = Host().knob_if_installed("UID_DOMAIN") or UNKNOWN_DOMAIN
     answer = Directory(policy, domain, [name]).look_up(name, member)
     if as_json:
         print_json(asdict(answer))

@@ -15,6 +15,11 @@ from pathlib import Path
 from poolgate.errors import PoolgateError
 
 TOOL_TIMEOUT_SECONDS = 300
+STOCK_CE_CONFIG = Path("/etc/condor-ce/condor_config")
+
+
+class NoHTCondorError(PoolgateError):
+    """HTCondor is absent, or is a set of tools with no config."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,11 @@ class Host:
     def with_config(self, root_config: str | Path | None) -> "Host":
         named = {"CONDOR_CONFIG": str(root_config)} if root_config else {}
         return replace(self, environment=self.environment | named)
+
+    def compute_element(self) -> "Host":
+        """An HTCondor-CE has a config of its own, beside the batch system's."""
+        stock = STOCK_CE_CONFIG if STOCK_CE_CONFIG.exists() else None
+        return self.with_config(self.environment.get("POOLGATE_CE_CONFIG") or stock)
 
     def with_knobs(self, **knobs: str | Path) -> "Host":
         named = {f"_CONDOR_{name}": str(value) for name, value in knobs.items()}
@@ -39,15 +49,9 @@ class Host:
         # cron's PATH lacks sbin, where condor_reconfig lives.
         return shutil.which(tool, path=self.environment.get("PATH", os.defpath) + ":/usr/sbin")
 
-    def is_configured(self) -> bool:
-        """False where HTCondor is absent, or is only a set of tools with no config."""
-        if not self.find("condor_config_val"):
-            return False
-        return "CONDOR_CONFIG" not in self.attempt("condor_config_val", "UID_DOMAIN").stderr
-
     def attempt(self, tool: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         if not (program := self.find(tool)):
-            raise PoolgateError(f"{tool} is not on PATH; install HTCondor 23.0 or newer")
+            raise NoHTCondorError(f"{tool} is not on PATH; install HTCondor 23.0 or newer")
         try:
             return subprocess.run(
                 [*self.launcher, program, *arguments],
@@ -70,10 +74,21 @@ class Host:
 
     def knob(self, name: str, subsystem: str = "SCHEDD") -> str:
         """A knob's value in the config files, as that daemon reads them; "" if it is unset."""
-        done = self.attempt("condor_config_val", "-subsystem", subsystem, name)
+        # Posing as a daemon, the tool would also load that daemon's maps, however large.
+        maps = f"{subsystem}_CLASSAD_USER_MAP_NAMES"
+        host = self if name == maps else self.with_knobs(**{maps: ""})
+        done = host.attempt("condor_config_val", "-subsystem", subsystem, name)
+        if "Neither the environment variable" in done.stderr:
+            raise NoHTCondorError("HTCondor has no config on this host; set CONDOR_CONFIG")
         if done.returncode and "Not defined" not in done.stderr:
             raise PoolgateError(f"HTCondor cannot read its config: {done.stderr.strip()}")
         return done.stdout.strip()
+
+    def knob_if_installed(self, name: str) -> str:
+        try:
+            return self.knob(name)
+        except NoHTCondorError:
+            return ""
 
     def is_true(self, name: str) -> bool:
         return self.knob(name).lower() in ("true", "t", "1")
@@ -110,10 +125,13 @@ class Host:
         rows = (line.split("\t") for line in output.split("\n"))
         return [tuple(row[1:]) for row in rows if row[0] == "row" and len(row) == len(columns)]
 
+    def has_job(self, constraint: str, *options: str) -> bool:
+        return bool(self.values(constraint, ["ClusterId"], "-limit", "1", *options))
+
     def act_on_jobs(self, constraint: str, tool: str, *arguments: str) -> None:
         """The tools fail when no job matches, as happens when the last has just left."""
         done = self.attempt(tool, *arguments)
-        if done.returncode and self.values(constraint, ["ClusterId"], "-limit", "1"):
+        if done.returncode and self.has_job(constraint):
             raise PoolgateError(f"{tool} failed: {(done.stderr or done.stdout).strip()}")
 
     def reconfig(self) -> None:

@@ -92,7 +92,7 @@ def _exercise_schedd(policy: Policy, host: Host) -> Iterator[str]:
                 jobs[-1]["ScitokensFile"] = "/trial"
                 jobs[-1][identity.SUBMITTER] = f"{name}@trial"  # forged, for the outsider
         jobs.append(_job(len(jobs) + 1, "(outsider)"))
-        write_whole(map_path(staged, "schedd"), file.finish()[0])
+        file.write(map_path(staged, "schedd"))
         stamped = transform_jobs(tools, [identity.TRANSFORM], jobs, folder)
         expected = [job.literal("User") for job in jobs]
         if [job.literal(identity.SUBMITTER) for job in stamped] != expected:
@@ -111,7 +111,7 @@ def _exercise_ce(policy: Policy, host: Host) -> Iterator[str]:
     with alone(policy, "ce", host) as (tools, staged, folder):
         file = MapFile()
         file.add("until", ["member"], str(2**40))
-        write_whole(map_path(staged, "ce"), file.finish()[0])
+        file.write(map_path(staged, "ce"))
         jobs = [_job(1, "member"), _job(2, policy.ce.refused_account)]
         routed, complaints = route_jobs(tools, jobs[:1], folder)
         as_schedd = tools.with_knobs(

@@ -57,7 +57,7 @@ class Explainer:
     def __init__(self, policy: Policy, policy_path: Path, host: Host) -> None:
         self._policy, self._policy_path = policy, policy_path
         maps = {identity.MAP: map_path(policy, "schedd")}
-        self._host = host.with_maps(maps)
+        self._host, self._tools = host, host.with_maps(maps)
         load_maps(maps)
         self._domain = host.live_knob("UID_DOMAIN")
         self._knobs = host.live_knobs("POOLGATE_|JOB_ROUTER_")
@@ -92,7 +92,7 @@ class Explainer:
             for dropped_by_the_schedd in ("AuthTokenIssuer", "AuthTokenSubject", "AuthTokenGroups"):
                 job[dropped_by_the_schedd] = None
             if names := split_list(self._host.live_knob("JOB_TRANSFORM_NAMES")):
-                job = (transform_jobs(self._host, names, [job], Path(folder)) or [job])[0]
+                job = (transform_jobs(self._tools, names, [job], Path(folder)) or [job])[0]
         return self._explain(str(path), job)
 
     def _explain(self, label: str, job: Job) -> Explanation:

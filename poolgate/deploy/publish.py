@@ -14,7 +14,6 @@ from poolgate.files import write_whole
 from poolgate.policy.schema import Policy
 from poolgate.router.ce import build_ce_map
 from poolgate.router.schedd_map import allow_lists, build_schedd_map, group_lists
-from poolgate.site_lists.map_file import write_map
 from poolgate.site_lists.store import Store
 
 FORMAT_VERSION = 1
@@ -98,11 +97,10 @@ class Publisher:
             file, record.accounts = build_ce_map(
                 policy, listings, expiry, record.accounts, names_carry_fqans=bool(setting)
             )
-        text, version = file.finish()
-        if version != record.version or not intact:
-            write_map(self._map, text)
+        if file.version != record.version or not intact:
+            file.write(self._map)
             record.loaded = ""
-        record.inputs, record.version = inputs, version
+        record.inputs, record.version = inputs, file.version
         record.size_and_mtime = _size_and_mtime(self._map)
         self._write_record(record)
 

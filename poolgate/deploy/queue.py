@@ -1,5 +1,7 @@
 """Bring the jobs that are already queued in line with the map."""
 
+from pathlib import Path
+
 from poolgate.condor.host import Host
 from poolgate.deploy.roles import map_path
 from poolgate.errors import PoolgateError
@@ -15,15 +17,14 @@ def follow_map(policy: Policy, host: Host, version: str) -> None:
     has_old_map = f"{identity.MAP_VERSION} =!= {classad_string(version)}"
     wait_for(
         f"the schedd to load {map_path(policy, 'schedd')}",
-        lambda: not host.values(has_old_map, ["ClusterId"], "-limit", "1"),
+        lambda: not host.has_job(has_old_map),
         RECONFIG_SECONDS,
     )
     # The periodic rule would do this too, but later, and not to a copy that runs in this pool.
     if recall := host.live_knob("SYSTEM_PERIODIC_REMOVE_Poolgate"):
         remove_copies(host, recall, "poolgate: the submitter may no longer use this route")
-    tools = host.with_maps({identity.MAP: map_path(policy, "schedd")})
     for attribute, expression in identity.stamps(policy).items():
-        _restamp(tools, attribute, expression)
+        _restamp(host, map_path(policy, "schedd"), attribute, expression)
 
 
 def remove_copies(host: Host, constraint: str, reason: str) -> None:
@@ -31,11 +32,14 @@ def remove_copies(host: Host, constraint: str, reason: str) -> None:
     host.act_on_jobs(constraint, "condor_rm", "-constraint", constraint, "-reason", reason)
 
 
-def _restamp(host: Host, attribute: str, expression: str) -> None:
+def _restamp(host: Host, map_file: Path, attribute: str, expression: str) -> None:
     wrong = f"{attribute} =!= {expression}"
     # An expression that a user wrote may be right today and someone else's name tomorrow.
     stale = f'({wrong} || unparse({attribute}) =!= strcat("\\"", {attribute}, "\\""))'
-    for cluster, value in host.values(stale, ["ClusterId", expression], "-factory"):
+    if not host.has_job(stale) and not host.has_job(stale, "-factory"):
+        return
+    with_map = host.with_maps({identity.MAP: map_file})  # slow to start if the map is large
+    for cluster, value in with_map.values(stale, ["ClusterId", expression], "-factory"):
         host.act_on_jobs(
             f"ClusterId == {cluster}",
             "condor_qedit",
@@ -43,7 +47,7 @@ def _restamp(host: Host, attribute: str, expression: str) -> None:
             attribute,
             old_classad_literal(value),
         )
-    for user, value in sorted(set(host.values(stale, ["User", expression]))):
+    for user, value in sorted(set(with_map.values(stale, ["User", expression]))):
         theirs = f"User =?= {classad_string(user)} && {expression} =?= {classad_string(value)}"
         host.act_on_jobs(
             theirs, "condor_qedit", "-constraint", theirs, attribute, old_classad_literal(value)

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 Role = Literal["schedd", "ce", "central-manager"]
 ROLES: tuple[Role, ...] = ("schedd", "ce", "central-manager")
 ROLES_WITH_MAPS: tuple[Role, ...] = ("schedd", "ce")
-STOCK_CE_CONFIG = Path("/etc/condor-ce/condor_config")
 
 # 99: after the files that set HTCondor's lists outright, such as the CE's 02-ce-condor.conf.
 DROP_INS: dict[Role, dict[str, str]] = {
@@ -27,11 +26,7 @@ AUTHENTICATION_MAP = "95-poolgate.conf"  # after the CE's 90-ban.conf, so that i
 
 
 def host_for(role: Role, host: Host) -> Host:
-    """An HTCondor-CE has a config of its own, beside the batch system's."""
-    if role != "ce":
-        return host
-    stock = STOCK_CE_CONFIG if STOCK_CE_CONFIG.exists() else None
-    return host.with_config(host.environment.get("POOLGATE_CE_CONFIG") or stock)
+    return host.compute_element() if role == "ce" else host
 
 
 def version_knob(part: str) -> str:
@@ -40,8 +35,7 @@ def version_knob(part: str) -> str:
 
 def installed_version(role: Role, host: Host) -> str:
     """Read from HTCondor's config, so it does not matter who put the files there."""
-    host = host_for(role, host)
-    return host.knob(version_knob(next(iter(DROP_INS[role])))) if host.is_configured() else ""
+    return host_for(role, host).knob_if_installed(version_knob(next(iter(DROP_INS[role]))))
 
 
 def map_path(policy: "Policy", role: Role) -> Path:

@@ -29,12 +29,9 @@ _PLAIN_WORDS = {
 def find_policy(named: Path | None) -> Path:
     if path := named or os.environ.get("POOLGATE_CONFIG"):
         return Path(path).absolute()
-    host = Host()
-    if host.find("condor_config_val"):
-        return Path(
-            host.attempt("condor_config_val", "POOLGATE_POLICY").stdout.strip() or DEFAULT_PATH
-        )
-    return DEFAULT_PATH
+    hosts = (Host(), Host().compute_element())
+    known = (host.knob_if_installed("POOLGATE_POLICY") for host in hosts)
+    return Path(next(filter(None, known), DEFAULT_PATH))
 
 
 def load_policy(path: Path) -> Policy:

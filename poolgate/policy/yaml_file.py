@@ -20,7 +20,7 @@ class _Loader(yaml.SafeLoader):
     def fetch_tag(self) -> None:
         # Otherwise `requirements: ! Bad` would silently lose its negation.
         problem = "a leading ! makes a tag, so put the value in quotes"
-        raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
 
 
 class YamlFile:

@@ -8,10 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from poolgate.policy.schema import ComputeElement, Policy
-from poolgate.site_lists.listing import Listing, is_dn, is_token, is_username
+from poolgate.site_lists.listing import Listing, is_token, is_username, spelled
 from poolgate.site_lists.map_file import MapFile
 from poolgate.site_lists.people import UNKNOWN_DOMAIN, People
-from poolgate.text.dn import DN, spellings
 from poolgate.text.quoting import map_prefix_pattern
 
 MAP = "PoolgateCE"
@@ -71,7 +70,7 @@ def build_ce_map(
     theirs = {account for name in banned for account in accounts.get(name, ())}
     others = {a for member, each in accounts.items() if member not in people.banned for a in each}
     file.add("banned", sorted(theirs - others - until.keys()), "yes")
-    file.add("banned", [*_spelled(banned), *filter(is_token, banned)], "yes")
+    file.add("banned", [*spelled(banned), *filter(is_token, banned)], "yes")
     file.comment("authentication")
     _add_authentication(file, ce, mapped, names_carry_fqans)
     return file, governed
@@ -82,10 +81,10 @@ def _add_authentication(
 ) -> None:
     if "proxy" in ce.credentials:
         for account, members in mapped.items():
-            file.add("SSL", _spelled(members), account)
+            file.add("SSL", spelled(members), account)
         # With USE_VOMS_ATTRIBUTES, a VOMS proxy's name is "DN,FQAN,...". The FQANs prove nothing.
         for account, members in mapped.items() if names_carry_fqans else ():
-            for dn in _spelled(members):
+            for dn in spelled(members):
                 escaped = dn.replace("&", "&amp;").replace(",", "&comma;")
                 file.add_pattern("SSL", map_prefix_pattern(f"{escaped},/"), account)
         if ce.exclusive:
@@ -98,7 +97,3 @@ def _add_authentication(
             issuers.update(token.partition(",")[0] for token in tokens)
         for issuer in sorted(issuers) if ce.exclusive else ():
             file.add_pattern("SCITOKENS", map_prefix_pattern(f"{issuer},"), ce.refused_account)
-
-
-def _spelled(names: Iterable[str]) -> list[str]:
-    return [text for name in names if is_dn(name) for text in spellings(DN(name))]

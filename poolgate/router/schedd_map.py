@@ -1,14 +1,13 @@
 """The map that the schedd and its router decide by."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from poolgate.policy.schema import Policy
-from poolgate.site_lists.listing import Listing, is_dn, is_token
+from poolgate.site_lists.listing import Listing, is_token, spelled
 from poolgate.site_lists.map_file import MapFile
 from poolgate.site_lists.people import People
-from poolgate.text.dn import DN, spellings
 
 
 def allow_lists(policy: Policy) -> list[str]:
@@ -28,15 +27,11 @@ def build_schedd_map(
     tokens: set[str] = set()
     file = MapFile()
 
-    def add(table: str, names: Iterable[str], value: str) -> None:
-        keys = []
-        for name in sorted(names):
-            if not is_dn(name):
-                keys.append(name)
-            elif states_dns:  # otherwise no job's submitter is a DN
-                spelled = spellings(DN(name))
-                keys += spelled if name in spelled else [name, *spelled]
+    def add(table: str, names: Sequence[str], value: str) -> None:
+        keys = [name for name in names if name[0] != "/"]
         tokens.update(filter(is_token, keys))
+        if states_dns:  # otherwise no job's submitter is a DN
+            keys += spelled(names, with_canonical=True)
         file.add(table, keys, value)
 
     file.comment("list -> the Unix time at which it stops admitting new jobs")
@@ -46,12 +41,13 @@ def build_schedd_map(
     file.comment("submitter -> the lists that admit them, and the sites that those lists reach")
     admitted = {name: people.admitted_by(name) for name in allow_lists(policy) if name in listings}
     for lists, names in _by_membership(admitted).items():
-        sites = {r.site for r in policy.routes.values() if not set(r.allow).isdisjoint(lists)}
-        file.add_pattern(f"sites:{','.join(lists)}", f"/{_any_word(sorted(sites))}\\b/", "yes")
-        add("lists", names, ",".join(lists))
+        each = set(lists.split(","))
+        sites = {route.site for route in policy.routes.values() if each.intersection(route.allow)}
+        file.add_pattern(f"sites:{lists}", f"/{_any_word(sorted(sites))}\\b/", "yes")
+        add("lists", names, lists)
 
     file.comment("banned people, whose routed jobs are stopped")
-    add("banned", people.banned, "yes")
+    add("banned", sorted(people.banned), "yes")
 
     for list_name in filter(listings.__contains__, group_lists(policy)):
         file.comment(f"submitter -> their groups on {list_name}")
@@ -68,17 +64,18 @@ def build_schedd_map(
     return file
 
 
-def _by_membership(admitted: Mapping[str, set[str]]) -> dict[tuple[str, ...], set[str]]:
-    """Split everyone by the exact set of lists that they are on."""
-    classes: dict[tuple[str, ...], set[str]] = {}
+def _by_membership(admitted: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Split everyone by the exact lists that they are on, such as "a,b"."""
+    if len(admitted) == 1:
+        return {name: members for name, members in admitted.items() if members}
+    lists_of: dict[str, str] = {}
     for list_name, names in admitted.items():
-        for lists, members in list(classes.items()):
-            if both := members & names:
-                classes[(*lists, list_name)] = both
-                members.difference_update(both)
-                names.difference_update(both)
-        classes[(list_name,)] = names
-    return {lists: members for lists, members in classes.items() if members}
+        for name in names:
+            lists_of[name] = f"{lists_of[name]},{list_name}" if name in lists_of else list_name
+    classes: dict[str, list[str]] = defaultdict(list)
+    for name, lists in lists_of.items():
+        classes[lists].append(name)
+    return classes
 
 
 def _by_groups(people: People, list_name: str, listing: Listing) -> dict[str, list[str]]:

@@ -1,11 +1,10 @@
 """Formats with one member a line: plain lists, ban files, token pairs and grid-mapfiles."""
 
-import io
 import re
 from collections.abc import Iterator
 
 from poolgate.site_lists.listing import USERNAME, Listing, SourceError, is_token, parse_member
-from poolgate.text.dn import looks_like_dn
+from poolgate.text.dn import MAX_LENGTH, is_simple, looks_like_dn
 
 MAX_PROBLEMS = 1000
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*+)"|'([^']*)'""")
@@ -17,7 +16,9 @@ _SECOND_DN = re.compile(r"/(?:DC|C|O)=(?<=[ ,;]/DC=)|/[CO]=(?<=[ ,;]/.=)")
 
 def lines_of(text: str) -> Iterator[tuple[int, str]]:
     """Each line that says something, with its number."""
-    for number, raw in enumerate(io.StringIO(text, newline=None), 1):
+    if "\r" in text:  # not splitlines(), which also breaks at characters that a DN may hold
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    for number, raw in enumerate(text.split("\n"), 1):
         # Files joined with cat have byte order marks in the middle.
         line = raw.lstrip("\ufeff").strip()
         if line and line[0] != "#":
@@ -38,7 +39,8 @@ def read_plain(text: str, tokens_only: bool = False) -> Listing:
     listing = Listing()
     for number, line in lines_of(text):
         try:
-            member = _member(_plain_field(line))
+            is_clean = len(line) <= MAX_LENGTH and is_simple(line)
+            member = line if is_clean else _member(_plain_field(line))
             if tokens_only and not is_token(member):
                 raise ValueError("expected https://ISSUER,SUBJECT")
             listing.members.append(member)

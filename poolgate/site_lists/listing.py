@@ -5,10 +5,11 @@ and subject ("https://iam.example.org/,1f2e"), or a username ("jo", "jo@example.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from poolgate.errors import PoolgateError
-from poolgate.text.dn import looks_like_dn, parse_dn
+from poolgate.text.dn import DN, is_simple, looks_like_dn, parse_dn, spellings
 
 USERNAME = re.compile(r"\w[\w.-]{0,254}(@\w[\w.-]{0,254})?", re.ASCII)
 GROUP = re.compile(r"[\w/][\w./:=@+-]{0,254}", re.ASCII)
@@ -40,6 +41,17 @@ def is_token(name: str) -> bool:
 
 def is_username(name: str) -> bool:
     return not name.startswith(("/", "https://"))
+
+
+def spelled(names: Iterable[str], with_canonical: bool = False) -> list[str]:
+    """The DNs among `names`, in each spelling that HTCondor may meet them in."""
+    found = []
+    for name in names:
+        if is_simple(name):
+            found.append(name)
+        elif is_dn(name):
+            found += dict.fromkeys([*[name] * with_canonical, *spellings(DN(name))])
+    return found
 
 
 def parse_member(text: str) -> str:

@@ -44,13 +44,15 @@ class People:
         people = [self.names_of(account) for account in self._accounts_named.get(member, ())]
         return people[0] if people and all(person is people[0] for person in people) else []
 
-    def admitted_by(self, list_name: str) -> set[str]:
-        members = self._listings[list_name].members
-        usernames = list(filter(is_username, members))
-        names = set(members).difference(usernames)
-        for member in [*usernames, *names.intersection(self._person)]:
-            names.update(self.resolve(member, list_name))
-        return names - self.banned
+    def admitted_by(self, list_name: str) -> list[str]:
+        """Each name once, in an order that depends only on the lists."""
+        alone, joined = [], set()
+        for member in self._listings[list_name].members:
+            if member[0] == "/" and member not in self._person:
+                alone.append(member)
+            else:
+                joined.update(self.resolve(member, list_name))
+        return list(filterfalse(self.banned.__contains__, alone + sorted(joined)))
 
     @cached_property
     def banned(self) -> set[str]:

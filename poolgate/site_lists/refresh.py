@@ -12,7 +12,7 @@ from poolgate.errors import PoolgateError
 from poolgate.files import locked
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.bounds import in_background
-from poolgate.site_lists.guard import doubt, with_old_bans
+from poolgate.site_lists.guard import Change, compare, doubt, with_old_bans
 from poolgate.site_lists.listing import Listing, SourceError
 from poolgate.site_lists.sources import Reading, SourceReader, describe, is_own_word, origin_of
 from poolgate.site_lists.store import Status, Store
@@ -34,6 +34,7 @@ class _Attempt:
     started: float
     last: Status
     listing: Listing | None = None  # None: keep what is stored
+    change: Change = field(default_factory=Change)
     reading: Reading | None = None  # None: no source vouched for the result
     errors: list[str] = field(default_factory=list)
 
@@ -92,22 +93,22 @@ class Refresher:
         spec, is_ban = self.policy.all_lists[name], self._is_ban(name)
         reader = SourceReader(spec, is_ban, partial(self.store.listing, name))
         new, reading = reader.read(source, attempt.last.reading)
-        if new is not None:
-            if new.problems and not new.members:
-                raise SourceError(f"nothing in it is a member; {new.problems[0]}")
-            new.members = list(dict.fromkeys(new.members))
-            last = self.store.listing(name) if attempt.last.digest else None
-            trusted = self.accept_shrink or is_own_word(spec, source)
-            if not trusted and (reason := doubt(last, new)):
-                if is_ban and last is not None:
-                    attempt.listing = with_old_bans(attempt.listing or last, new)
-                raise SourceError(
-                    f"{reason}; if that is right, run "
-                    f"`poolgate lists refresh {name} --accept-shrink`"
-                )
-            if is_ban and new.problems:  # the line may have been someone's ban
-                new = with_old_bans(last, new)
-        attempt.listing, attempt.reading = new, reading
+        if new is None:
+            attempt.listing, attempt.change, attempt.reading = None, Change(), reading
+            return
+        if new.problems and not new.members:
+            raise SourceError(f"nothing in it is a member; {new.problems[0]}")
+        last = self.store.listing(name) if attempt.last.digest else None
+        change = compare(last, new)
+        trusted = self.accept_shrink or is_own_word(spec, source)
+        reason = None if trusted else doubt(last, new, change)
+        if is_ban and last and (reason or new.problems):  # a bad line may have been someone's ban
+            new = with_old_bans(attempt.listing or last, new)
+            attempt.listing, attempt.change = new, (change := compare(last, new))
+        if reason:
+            remedy = f"if that is right, run `poolgate lists refresh {name} --accept-shrink`"
+            raise SourceError(f"{reason}; {remedy}")
+        attempt.listing, attempt.change, attempt.reading = new, change, reading
 
     def _commit(self, name: str, attempt: _Attempt) -> Outcome:
         status = self.store.status(name)
@@ -136,9 +137,7 @@ class Refresher:
         else:
             status.error = "; ".join(attempt.errors)
         if new := attempt.listing:
-            before = self.store.listing(name).members
-            outcome.added = _missing_from(before, new.members)
-            outcome.removed = _missing_from(new.members, before)
+            outcome.added, outcome.removed = attempt.change.added, attempt.change.removed
             status.problems, status.count = new.problems, len(new.members)
             if not attempt.reading:  # what is stored is now no source's own content
                 status.reading = Reading()
@@ -147,8 +146,3 @@ class Refresher:
                 self.store.log_change(name, outcome.added, outcome.removed)
             self.store.save(name, status, new)
         return status
-
-
-def _missing_from(these: list[str], those: list[str]) -> list[str]:
-    present = set(these)
-    return [member for member in those if member not in present]

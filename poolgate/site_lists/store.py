@@ -75,7 +75,7 @@ class Store:
         if (known := self._listings.get(self.status(name).digest)) is not None:
             return known
         status, body = self._read(name, whole=True)
-        self._listings[status.digest] = listing = Listing(**json.loads(body or "{}"))
+        self._listings[status.digest] = listing = Listing(**json.loads(body or b"{}"))
         return listing
 
     def save(self, name: str, status: Status, listing: Listing | None) -> None:
@@ -84,13 +84,13 @@ class Store:
             body = self._read(name, whole=True)[1]
         else:
             content = {key: value for key, value in vars(listing).items() if key != "problems"}
-            body = json.dumps(content) + "\n"
+            body = json.dumps(content).encode()
             if (digest := _digest(body)) != status.digest:
                 status.changed = status.attempted
             status.count, status.digest = len(listing.members), digest
             self._listings[digest] = listing
         head = json.dumps({"format": FORMAT_VERSION, **asdict(status)})
-        write_whole(self._path(name), f"{head}\n{body}")
+        write_whole(self._path(name), [f"{head}\n".encode(), body])
 
     def log_change(self, name: str, added: list[str], removed: list[str]) -> None:
         entry = {"format": FORMAT_VERSION, "time": format_time(time.time()), "list": name}
@@ -103,23 +103,23 @@ class Store:
     def _path(self, name: str) -> Path:
         return self.state_dir / "lists" / f"{name}.json"
 
-    def _read(self, name: str, whole: bool) -> tuple[Status, str]:
+    def _read(self, name: str, whole: bool) -> tuple[Status, bytes]:
         path = self._path(name)
         try:
-            with path.open(encoding="utf-8") as file:
+            with path.open("rb") as file:
                 head = json.loads(file.readline())
                 if (version := head.pop("format")) != FORMAT_VERSION:
                     raise PoolgateError(f"{path} has format {version}; upgrade poolgate")
                 status = Status(**head | {"reading": Reading(**head["reading"])})
-                body = file.read() if whole else ""
+                body = file.read() if whole else b""
             if whole and status.digest and _digest(body) != status.digest:
                 raise ValueError("wrong checksum")
         except FileNotFoundError:
-            return Status(), ""
+            return Status(), b""
         except (ValueError, KeyError, TypeError, AttributeError):
             raise PoolgateError(f"{path} is damaged; delete it, then refresh the list") from None
         return status, body
 
 
-def _digest(body: str) -> str:
-    return sha256(body.encode()).hexdigest()
+def _digest(body: bytes) -> str:
+    return sha256(body).hexdigest()

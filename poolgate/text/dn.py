@@ -11,6 +11,7 @@ import itertools
 import math
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NewType
 
 from poolgate.text.quoting import CONTROL_CHARACTER
@@ -52,9 +53,10 @@ _COMMA_PART = re.compile(
 )
 _COMMA_ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2})|\\(.)")
 _PROXY_RDNS = ([("CN", "proxy")], [("CN", "limited proxy")])
-# Nearly every real DN has this shape, and is its own canonical form and only spelling.
-_is_simple = re.compile(
-    r"(?:/(?:DC|CN|OU|O|C|L|ST|UID|emailAddress)=[ -*,-.0-\[\]-~]+(?<! ))+(?<!proxy)"
+# Nearly every real DN has this shape. It is its own canonical form and only spelling, and has
+# none of the characters that could make a line of a list ambiguous.
+is_simple = re.compile(
+    r"(?:/(?:CN|DC|OU|O|C|L|ST|UID|emailAddress)=(?! )[ A-Za-z0-9.:@_'()-]+(?<! ))+(?<!proxy)"
 ).fullmatch
 
 
@@ -66,8 +68,9 @@ def parse_dn(text: str) -> DN:
     """Read slash form or RFC 4514 form. Raises ValueError with the reason."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"a DN has at most {MAX_LENGTH} characters")
-    if _is_simple(text):
-        return DN(text)
+    shortcut = text if "/" in text else "/" + "/".join(reversed(text.split(",")))
+    if is_simple(shortcut):
+        return DN(shortcut)
     if CONTROL_CHARACTER.search(text):
         raise ValueError("a DN cannot hold a tab or another control character")
     rdns = _read_slash_form(text) if text.startswith("/") else _read_comma_form(text)
@@ -85,7 +88,7 @@ def spellings(dn: DN) -> list[str]:
     OpenSSL 3 escapes / and + in values and older versions do not; the certificate decides the
     order within an RDN. A spelling that would also read as another DN is left out.
     """
-    if _is_simple(dn):
+    if is_simple(dn):
         return [dn]
     found = {
         "".join("/" + "+".join(f"{k}={_as_openssl(v, escape)}" for k, v in rdn) for rdn in rdns)
@@ -123,6 +126,7 @@ def _skeleton(text: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).casefold())
 
 
+@lru_cache(maxsize=256)
 def _attribute(name: str) -> str:
     key = name.lower().removeprefix("oid.")
     if key not in _NAMES and not re.fullmatch(_TYPE, key):
@@ -174,6 +178,8 @@ def _read_comma_form(text: str) -> list[_Rdn]:
 def _unescape(escape: re.Pattern[bytes], value: str) -> str:
     if not value:
         raise ValueError("a part of this DN has no value")
+    if value.isascii() and "\\" not in value:
+        return value
     data = value.encode(errors="surrogateescape")
     data = escape.sub(lambda match: match[2] or bytes([int(match[1], 16)]), data)
     return data.decode(errors="surrogateescape")  # old certificates hold Latin-1

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+_CONTROL_BYTES = bytes([*range(0x20), 0x7F])
 # Old ClassAds read this literal as \\x and new ones as \x: both start with one backslash.
 _BACKSLASH = r'substr("\\x", 0, 1)'
 
@@ -36,8 +38,18 @@ def old_classad_literal(text: str) -> str:
 
 def map_field(text: str) -> str:
     """A literal key or value in a map file. Unquoted, a DN would be a regular expression."""
-    _refuse_control_characters(text)
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return map_fields([text], between="")
+
+
+def map_fields(texts: Sequence[str], between: str) -> str:
+    """Many fields in a few passes over one string: there may be a million."""
+    joined = "\n".join(texts)
+    data = joined.encode()
+    if len(data) - len(data.translate(None, _CONTROL_BYTES)) != len(texts) - 1:
+        for text in texts:
+            _refuse_control_characters(text)
+    escaped = joined.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + escaped.replace("\n", f'"{between}"') + '"'
 
 
 def map_prefix_pattern(text: str) -> str:

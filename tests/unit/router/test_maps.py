@@ -25,7 +25,7 @@ def policy_of(**sections):
 def load(tmp_path_factory):
     def load_map(file):
         path = tmp_path_factory.getbasetemp() / uuid.uuid4().hex
-        path.write_text(file.finish()[0])
+        file.write(path)
         load_maps({identity.MAP: path})
 
     return load_map
