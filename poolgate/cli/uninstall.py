@@ -3,7 +3,7 @@ import click
 from poolgate.cli.options import dry_run_option, policy_option
 from poolgate.cli.output import print_changes
 from poolgate.condor.host import Host
-from poolgate.deploy import install as deploy
+from poolgate.deploy import uninstall as deploy
 from poolgate.deploy.render import Files, changes
 from poolgate.deploy.roles import ROLES, ROLES_WITH_MAPS, Role, installed_version
 from poolgate.deploy.schedule import apply_schedule, no_schedule

@@ -54,7 +54,12 @@ class Host:
             raise NoHTCondorError(f"{tool} is not on PATH; install HTCondor 23.0 or newer")
         try:
             return subprocess.run(
-                [*self.launcher, program, *arguments],
+                # Ads are UTF-8 whatever the locale.
+                [
+                    *self.launcher,
+                    program,
+                    *(str(a).encode(errors="surrogateescape") for a in arguments),
+                ],
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -19,12 +19,12 @@ _METHODS = {"proxy": "SSL", "scitoken": "SCITOKEN", "idtoken": "(ID)?TOKEN"}
 
 
 def config_dir(host: Host) -> Path:
-    folders = split_list(host.knob("LOCAL_CONFIG_DIR"))
-    if not folders:
+    named = split_list(host.knob("LOCAL_CONFIG_DIR"))
+    if not named:
         raise PoolgateError(
             f"HTCondor has no config.d; set LOCAL_CONFIG_DIR in {host.root_config()}"
         )
-    return Path(folders[-1])  # earlier ones hold the packages' defaults
+    return Path(named[-1])  # earlier ones hold the packages' defaults
 
 
 def mapfiles_dir(host: Host) -> Path | None:
@@ -37,6 +37,10 @@ def mapfiles_dir(host: Host) -> Path | None:
     return next((path for path in included if path.is_dir()), None)
 
 
+def folders(role: Role, host: Host) -> tuple[Path, Path | None]:
+    return config_dir(host), mapfiles_dir(host) if role == "ce" else None
+
+
 @contextmanager
 def staged(host: Host, files: Files) -> Iterator[Host]:
     """The host's config as it would be with `files`, which are not yet in place."""
@@ -47,10 +51,10 @@ def staged(host: Host, files: Files) -> Iterator[Host]:
         for path in real.glob("*"):
             (mirror / path.name).symlink_to(path)
         write_files({mirror / p.name: content for p, content in files.items() if p.parent == real})
-        folders = [*split_list(host.knob("LOCAL_CONFIG_DIR"))[:-1], str(mirror)]
+        named = [*split_list(host.knob("LOCAL_CONFIG_DIR"))[:-1], str(mirror)]
         Path(name, "condor_config").write_text(
             f"CONFIG_ROOT = {root.parent}\ninclude : {root}\n"
-            f"LOCAL_CONFIG_DIR = {', '.join(folders)}\n"
+            f"LOCAL_CONFIG_DIR = {', '.join(named)}\n"
         )
         yield host.with_config(Path(name, "condor_config"))
 

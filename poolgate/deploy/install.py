@@ -1,4 +1,4 @@
-"""Put a role's files in place, in an order that is safe at every step, and take them out again."""
+"""Put a role's files in place, in an order that is safe at every step."""
 
 import logging
 import os
@@ -13,35 +13,28 @@ from poolgate.deploy.exercise import exercise
 from poolgate.deploy.publish import Publisher, lists_used
 from poolgate.deploy.render import (
     Files,
-    absent_files,
     as_on_disk,
     drop_ins,
     role_files,
     write_files,
 )
 from poolgate.deploy.roles import DROP_INS, Role, host_for, map_path, version_knob
+from poolgate.deploy.uninstall import CLOSING, bring_jobs_home
 from poolgate.errors import PoolgateError
 from poolgate.files import locked
 from poolgate.policy.schema import Policy
-from poolgate.router import identity, routes
+from poolgate.router import identity
 from poolgate.site_lists.refresh import Refresher
 from poolgate.site_lists.store import Store
 from poolgate.waiting import wait_for
 
 log = logging.getLogger(__name__)
 
-CLOSING = "99-poolgate-uninstalling.conf"
-RECALL_SECONDS = 300
-
-
-def _folders(role: Role, host: Host) -> tuple[Path, Path | None]:
-    return host_config.config_dir(host), host_config.mapfiles_dir(host) if role == "ce" else None
-
 
 def plan_install(policy: Policy, policy_path: Path, role: Role, host: Host) -> Files:
     """The role's files, once HTCondor's tools have passed them, alone and beside the host's own."""
     host = host_for(role, host)
-    files = role_files(policy, policy_path, role, *_folders(role, host))
+    files = role_files(policy, policy_path, role, *host_config.folders(role, host))
     if role == "schedd":
         files[host_config.config_dir(host) / CLOSING] = None
     problems = exercise(policy, role, host)
@@ -69,6 +62,8 @@ def install(policy: Policy, policy_path: Path, role: Role, host: Host, files: Fi
         before = as_on_disk(files)
         try:
             if role == "schedd":
+                if not policy.routes and host.live_knob(version_knob("routes")):
+                    bring_jobs_home(host, recall_running=False)  # the router may be about to stop
                 later = (DROP_INS[role]["routes"], CLOSING)
                 loaded_transform = _watch_transform(host)
                 first = {path: content for path, content in files.items() if path.name not in later}
@@ -133,61 +128,3 @@ def _watch_transform(host: Host) -> Callable[[], bool]:
         return False
 
     return has_loaded
-
-
-def plan_uninstall(role: Role, host: Host) -> Files:
-    host = host_for(role, host)
-    config_dir, mapfiles_dir = _folders(role, host)
-    closing: Files = {config_dir / CLOSING: None} if role == "schedd" else {}
-    return absent_files(role, config_dir, mapfiles_dir) | closing
-
-
-def uninstall(role: Role, host: Host, files: Files, recall_running: bool) -> None:
-    host = host_for(role, host)
-    is_up = host.attempt("condor_config_val", "-master", "UID_DOMAIN").returncode == 0
-    if role == "schedd" and is_up:
-        _bring_jobs_home(host, recall_running)
-    write_files(files)
-    if is_up:
-        host.reconfig()
-        for part in DROP_INS[role] if role != "central-manager" else ():
-            _wait_until_unset(host, version_knob(part))
-    else:
-        log.warning("HTCondor is not running, so no routed job was recalled")
-
-
-def _wait_until_unset(host: Host, knob: str) -> None:
-    wait_for("the schedd to drop our config", lambda: not host.live_knob(knob), 60)
-
-
-def _bring_jobs_home(host: Host, recall_running: bool) -> None:
-    """A job that the router still manages when its route goes would stay idle for ever."""
-    if not recall_running and (running := host.values(f"{routes.IS_COPY} && JobStatus == 2", [])):
-        raise PoolgateError(
-            f"{len(running)} routed job(s) are running. Set {routes.ALL_ENABLED} = false, reconfig "
-            "and let them finish; or pass --recall-running to put them back in the queue."
-        )
-    write_files({host_config.config_dir(host) / CLOSING: f"{routes.ALL_ENABLED} = false\n"})
-    host.reconfig()
-    wait_for("the routes to close", lambda: host.live_knob(routes.ALL_ENABLED) == "false", 60)
-    router = host.knob("JOB_ROUTER_NAME", "JOB_ROUTER")
-    sources: set[tuple[str, ...]] = set()
-
-    def all_home() -> bool:
-        copies = host.values(routes.IS_COPY, ["RoutedFromJobId"])
-        if copies and not sources:
-            log.info("Recalling %d routed job(s)", len(copies))
-        sources.update(copies)
-        queue.remove_copies(host, "true", "poolgate is being uninstalled")
-        managed = host.values(
-            f'Managed =?= "External" && ManagedManager =?= "{router}"',
-            ['strcat(ClusterId, ".", ProcId)'],
-        )
-        return not copies and sources.isdisjoint(managed)
-
-    wait_for(
-        "routed jobs to come home. The routes stay closed; if a CE is down, remove its copies "
-        f"with condor_rm -forcex -constraint '{routes.IS_COPY}' and uninstall again",
-        all_home,
-        RECALL_SECONDS,
-    )

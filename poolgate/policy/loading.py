@@ -36,7 +36,7 @@ def find_policy(named: Path | None) -> Path:
 
 def load_policy(path: Path) -> Policy:
     file = YamlFile(path)
-    data = {} if file.data is None else file.data
+    data = file.data
     if isinstance(data, dict) and (state_dir := os.environ.get("POOLGATE_STATE_DIR")):
         data["state_dir"] = state_dir
     try:

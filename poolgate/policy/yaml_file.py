@@ -28,8 +28,11 @@ class YamlFile:
         self.path = path
         self._lines: dict[Key, int] = {(): 1}
         self._values = 0
-        root = self._compose()
-        self.data = self._convert(root, ()) if root else None
+        if not (root := self._compose()):  # taken at its word, it would drop every route and ban
+            raise UsageError(
+                self.describe((), "is empty; `poolgate init --dry-run` prints a start")
+            )
+        self.data = self._convert(root, ())
 
     def describe(self, key: Key, problem: str) -> str:
         known = next(key[:n] for n in range(len(key), -1, -1) if key[:n] in self._lines)
@@ -61,6 +64,9 @@ class YamlFile:
         message = f"{self.path}:{line}: not valid YAML: {error.problem}"
         if "'\\t'" in message:
             return f"{message}; use spaces, not tabs"
+        marks = filter(None, (error.problem_mark, error.context_mark))
+        if any("\u00a0" in (mark.get_snippet() or "") for mark in marks):
+            return f"{message}; the line has a no-break space, so retype it"
         if error.context_mark:
             message += f" ({error.context}, from line {error.context_mark.line + 1})"
         return f"{message}; check the indentation, brackets and quotes"

@@ -84,12 +84,15 @@ def may_be_wanted(policy: Policy) -> str:
 
 
 def is_recalled(policy: Policy) -> list[str]:
-    """A copy is recalled if any of these is true. With no map, each is false."""
+    """A copy is recalled if any of these is true. A missing map makes none of them true."""
     lists = f'({look_up("lists", ROUTED_FOR)} ?: "")'
-    return [f'{look_up("banned", key)} =?= "yes"' for key in (ROUTED_FOR, "User")] + [
+    waiting = "(JobStatus == 1 || JobStatus == 5)"
+    names = ", ".join(map(classad_string, policy.routes))
+    banned = [f'{look_up("banned", key)} =?= "yes"' for key in (ROUTED_FOR, "User")]
+    return [*banned, f"{waiting} && !identicalMember({ROUTE}, {{{names}}})"] + [
         " && ".join(
             [
-                f"{ROUTE} =?= {classad_string(name)} && (JobStatus == 1 || JobStatus == 5)",
+                f"{ROUTE} =?= {classad_string(name)} && {waiting}",
                 *(f"{look_up('until', classad_string(n))} isnt undefined" for n in route.allow),
                 *(f"!stringListMember({classad_string(n)}, {lists})" for n in route.allow),
             ]

@@ -126,3 +126,15 @@ def test_explain_says_when_the_schedd_runs_another_policy(pools):
     assert not pools.explain(job, status=1)["notes"]
     pools.policy["routes"]["lpc"]["max_jobs"] = 5
     assert "not running this policy" in pools.explain(job, status=1)["notes"][0]
+
+
+def test_taking_routes_out_of_the_policy_strands_no_job(pools):
+    local = {"allow": "lpc-users", "schedd": "local"}
+    pools.policy["routes"] = {name: local | {"site": name} for name in "AB"}
+    pools.install("schedd")
+    jobs = {name: pools.submit("alice", f'+DESIRED_Sites = "{name}"') for name in "AB"}
+    for name, job in jobs.items():
+        pools.wait_routed(job)
+        del pools.policy["routes"][name]
+        pools.install("schedd")
+        pools.wait_recalled(job)

@@ -137,6 +137,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("a: " + "[" * 2000, "levels"),
         ("#" * 2**21, "1 MB"),
         ("# Jörg".encode("latin-1"), "not UTF-8"),
+        ("# nothing\n", "is empty"),
+        ("a:\n  b: c\n  d:\u00a0e\n  f: g", "no-break space"),
         ("just words", "must be a section"),
     ],
     ids=lambda value: value[:9],
