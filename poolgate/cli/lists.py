@@ -35,11 +35,14 @@ def refresh(name: str | None, due: bool, accept_shrink: bool, dry_run: bool, as_
 
     Example: poolgate lists refresh site-users --dry-run
     """
-    policy, _ = current_policy()
+    policy, path = current_policy()
     if name:
         _require_known(policy, name)
-    refresher = Refresher(policy, Store(policy.state_dir), accept_shrink, dry_run)
-    report = refresh_and_publish(refresher, Host(), name, due)
+    # Lifting bans wholesale takes the list's name.
+    accepted = {name} if name else policy.all_lists.keys() - set(policy.identity.ban)
+    accepted = accepted if accept_shrink else set()
+    refresher = Refresher(policy, Store(policy.state_dir), accepted, dry_run)
+    report = refresh_and_publish(refresher, path, Host(), name, due)
     if as_json:
         print_json({"ok": report.ok, **asdict(report)})
     elif not due or dry_run:
@@ -52,6 +55,8 @@ def _print_results(report: Report, dry_run: bool) -> None:
     for outcome in report.lists:
         change = f"+{len(outcome.added)} -{len(outcome.removed)}"
         state = change if outcome.added or outcome.removed else "unchanged"
+        if outcome.changed:
+            state = f"{change}, {len(outcome.changed)} with other accounts or groups"
         click.echo(f"{outcome.name}: {outcome.members} member(s), {state}")
         lines = [f"  - {member}" for member in outcome.removed[: MAX_PRINTED + 1]]
         lines += [f"  + {member}" for member in outcome.added[: MAX_PRINTED + 1]]
@@ -138,7 +143,9 @@ def _require_read(policy: Policy, name: str) -> Store:
     _require_known(policy, name)
     store = Store(policy.state_dir)
     if not (status := store.status(name)).digest:
-        raise PoolgateError(f"{name} has never been read; run `poolgate lists refresh {name}`")
+        raise PoolgateError(
+            f"{status.error or f'{name} has never been read'}; run `poolgate lists refresh {name}`"
+        )
     if stale := name not in policy.identity.ban and status.staleness(policy.all_lists[name]):
         click.echo(f"warning: list {name}: {stale}", err=True)
     return store

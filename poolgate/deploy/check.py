@@ -64,12 +64,12 @@ def _read_lists(policy: Policy, found: Findings) -> dict[str, Listing]:
             try:
                 listing, _ = SourceReader(spec, is_ban, Listing).read(source, Reading())
                 listings[name] = listing or Listing()
-                said += listings[name].problems
+                said += listings[name].problems + listings[name].remarks
             except (SourceError, OSError) as error:
                 said.append(f"{describe(source)}: {getattr(error, 'strerror', None) or error}")
         elif status.digest:
             listings[name] = store.listing(name)
-            said += [*filter(None, [status.error]), *status.problems]
+            said += [*filter(None, [status.error]), *status.problems, *listings[name].remarks]
         else:
             said.append(status.error or "not fetched yet; `install` or `lists refresh` does that")
         found.warnings += [f"lists.{name}: {text}" for text in said]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from poolgate.deploy.publish import identity_lists, lists_used
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.listing import is_dn, parse_member
 from poolgate.site_lists.people import CE_DOMAIN, People
@@ -25,7 +26,9 @@ class Directory:
     def __init__(self, policy: Policy, domain: str, wanted: list[str]) -> None:
         store = Store(policy.state_dir)
         self._domain = domain
-        names = {*policy.identity.accounts, *policy.identity.ban, *wanted}
+        # Of the schedd's other lists, only those by person can widen a ban.
+        others = [n for n in lists_used(policy, "schedd") if policy.all_lists[n].format != "plain"]
+        names = {*identity_lists(policy, "schedd"), *others, *wanted}
         self.listings = {name: store.listing(name) for name in names}
         self.people = People(policy, self.listings, domain)
 

@@ -1,12 +1,14 @@
 """One run of `lists refresh`: fetch the lists, and publish them to this host's roles."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from poolgate.condor.host import Host
 from poolgate.deploy.publish import Publisher, lists_used
 from poolgate.deploy.roles import ROLES_WITH_MAPS, Role, installed_version
 from poolgate.errors import PoolgateError
 from poolgate.files import locked
+from poolgate.policy.loading import load_policy
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.refresh import Outcome, Refresher
 
@@ -30,7 +32,9 @@ def lists_for_host(policy: Policy, roles: list[Role]) -> list[str]:
     return [name for name in policy.all_lists if not roles or name in here or name not in anywhere]
 
 
-def refresh_and_publish(refresher: Refresher, host: Host, name: str | None, due: bool) -> Report:
+def refresh_and_publish(
+    refresher: Refresher, policy_path: Path, host: Host, name: str | None, due: bool
+) -> Report:
     policy = refresher.policy
     report = Report([role for role in ROLES_WITH_MAPS if installed_version(role, host)])
     names = [name] if name else lists_for_host(policy, report.roles)
@@ -40,18 +44,20 @@ def refresh_and_publish(refresher: Refresher, host: Host, name: str | None, due:
         is_ban = outcome.name in policy.identity.ban
         # Whoever loses access does not get to wait for the slowest source.
         if (outcome.added if is_ban else outcome.removed) and len(report.lists) < len(names):
-            _publish(refresher, host, report)
-    _publish(refresher, host, report)
+            _publish(refresher, policy_path, host, report)
+    _publish(refresher, policy_path, host, report)
     report.lists.sort(key=lambda outcome: names.index(outcome.name))
     return report
 
 
-def _publish(refresher: Refresher, host: Host, report: Report) -> None:
+def _publish(refresher: Refresher, policy_path: Path, host: Host, report: Report) -> None:
     report.errors.clear()
     for role in [] if refresher.dry_run else report.roles:
         try:
             with locked(refresher.policy.state_dir):
-                told = Publisher(refresher.policy, refresher.store, role, host).publish()
+                # While we were fetching, the admin may have added a ban list and published it.
+                policy = load_policy(policy_path)
+                told = Publisher(policy, refresher.store, role, host).publish()
         except (PoolgateError, OSError) as error:
             report.errors.append(str(error))
         else:

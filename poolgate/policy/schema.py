@@ -30,6 +30,9 @@ class Identity(Section):
     trusted_services: list[TrustedService] = []
     ban: Several[Name] = []
 
+    def is_personal(self, account: str) -> bool:
+        return self.all_accounts_personal or account.partition("@")[0] in self.personal_accounts
+
 
 class Edits(Section):
     set: dict[values.Attribute, values.AttributeValue] = {}

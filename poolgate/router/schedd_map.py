@@ -7,7 +7,7 @@ from itertools import groupby
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.listing import Listing, is_token, spelled
 from poolgate.site_lists.map_file import MapFile
-from poolgate.site_lists.people import People
+from poolgate.site_lists.people import CE_DOMAIN, People
 
 
 def allow_lists(policy: Policy) -> list[str]:
@@ -47,7 +47,7 @@ def build_schedd_map(
         add("lists", names, lists)
 
     file.comment("banned people, whose routed jobs are stopped")
-    add("banned", sorted(people.banned), "yes")
+    add("banned", sorted(name for name in people.banned if not name.endswith(CE_DOMAIN)), "yes")
 
     for list_name in filter(listings.__contains__, group_lists(policy)):
         file.comment(f"submitter -> their groups on {list_name}")

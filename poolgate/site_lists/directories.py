@@ -1,6 +1,7 @@
 """Listings by person, in JSON: INDIGO IAM (SCIM), VOMS Admin and CRIC."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,8 @@ from poolgate.policy.lists import ListSpec
 from poolgate.site_lists.listing import GROUP, USERNAME, Listing, SourceError, decode, parse_member
 from poolgate.text.dn import parse_dn
 
-PAGE_SIZE = 100  # IAM's largest
+IAM_PAGE = 100  # its largest
+VOMS_PAGE = 1000  # its order has ties, so rows can slip at each page's edge
 MAX_PAGES = 10_000
 _INDIGO_USER = "urn:indigo-dc:scim:schemas:IndigoUser"
 
@@ -25,16 +27,16 @@ class Person:
     suspended: bool = False
 
 
-def read_directory(spec: ListSpec, get_page: GetPage, keep_suspended: bool) -> Listing:
-    """`keep_suspended` is for ban lists, where leaving someone out would let them in."""
+def read_directory(spec: ListSpec, get_page: GetPage, is_ban: bool) -> Listing:
+    """A ban list keeps suspended people and bare usernames: leaving them out would let them in."""
     try:
         if spec.format == "iam-scim":
             people = _iam(get_page)
         elif spec.format == "voms-admin":
-            people = _voms_admin(get_page, keep_suspended)
+            people = _voms_admin(get_page, is_ban)
         else:
             people = _cric(_json(get_page({})))
-        return _listing(spec, (p for p in people if keep_suspended or not p.suspended))
+        return _listing(spec, people, is_ban)
     except (KeyError, TypeError, AttributeError, IndexError) as error:
         raise SourceError(f"the reply is not shaped like {spec.format} ({error!r})") from None
 
@@ -46,11 +48,13 @@ def _json(content: bytes) -> Any:
         raise SourceError(f"the reply is not whole JSON: {error}") from None
 
 
-def _paged(get_page: GetPage, first: int, size: str, rows: str, total: str) -> Iterable[Any]:
+def _paged(
+    get_page: GetPage, first: int, size: dict[str, int], rows: str, total: str
+) -> Iterable[Any]:
     found: dict[object, Any] = {}
     expected = None
     for _ in range(MAX_PAGES):
-        page = _json(get_page({"startIndex": first + len(found), size: PAGE_SIZE}))
+        page = _json(get_page({"startIndex": first + len(found), **size}))
         if expected not in (None, page[total]):  # rows have moved between pages
             raise SourceError("the listing changed while it was read; the next refresh will retry")
         expected, before = page[total], len(found)
@@ -63,7 +67,7 @@ def _paged(get_page: GetPage, first: int, size: str, rows: str, total: str) -> I
 
 
 def _iam(get_page: GetPage) -> Iterator[Person]:
-    for user in _paged(get_page, 1, "count", "Resources", "totalResults"):
+    for user in _paged(get_page, 1, {"count": IAM_PAGE}, "Resources", "totalResults"):
         yield Person(
             username=user["userName"],
             dns=[c["subjectDn"] for c in user.get(_INDIGO_USER, {}).get("certificates") or []],
@@ -73,14 +77,14 @@ def _iam(get_page: GetPage) -> Iterator[Person]:
         )
 
 
-def _voms_admin(get_page: GetPage, keep_suspended: bool) -> Iterator[Person]:
-    for user in _paged(get_page, 0, "pageSize", "result", "count"):
-        if "suspended" not in user and not keep_suspended:
+def _voms_admin(get_page: GetPage, is_ban: bool) -> Iterator[Person]:
+    for user in _paged(get_page, 0, {"pageSize": VOMS_PAGE}, "result", "count"):
+        if "suspended" not in user and not is_ban:
             raise SourceError(
                 "VOMS Admin hides who is suspended from this certificate; "
                 "ask the VO to let it read personal information"
             )
-        certificates = [c for c in user["certificates"] if keep_suspended or not c.get("suspended")]
+        certificates = [c for c in user["certificates"] if is_ban or not c.get("suspended")]
         attributes = {a["name"]: a["value"] for a in user.get("attributes") or []}
         yield Person(
             username=attributes.get("nickname"),
@@ -107,33 +111,44 @@ def _cric(reply: Any) -> Iterator[Person]:
             yield Person(user["login"], [], [group])
 
 
-def _listing(spec: ListSpec, people: Iterable[Person]) -> Listing:
+def _listing(spec: ListSpec, people: Iterable[Person], is_ban: bool) -> Listing:
     listing = Listing()
-    for person in people:
-        if spec.group and spec.group.lstrip("/") not in (g.lstrip("/") for g in person.groups):
-            continue
+    named = [(person, _credentials(listing, person, spec.issuer)) for person in people]
+    holders = Counter(name for _, names in named for name in set(names))
+    for person, credentials in named:
         username = (person.username or "").strip()
         if username and not USERNAME.fullmatch(username):
             listing.problems.append(f"{username[:120]!r} is not a username")
             username = ""
-        names = _credentials(listing, person, spec.issuer)
-        if username:
-            for name in names:
-                listing.accounts.setdefault(name, []).append(username)
-            # CRIC's groups hold nothing but usernames.
-            if spec.domain or (spec.format == "cric" and person.groups):
-                names.append(username)
-        listing.members += names
-        if len(names) > 1:
-            listing.people.append(names)
-        groups = [group for group in person.groups if GROUP.fullmatch(group)]
-        listing.problems += [
-            f"{g[:120]!r} is not a group name" for g in {*person.groups} - {*groups}
-        ]
-        for name in names if groups else ():
-            listing.groups[name] = sorted({*listing.groups.get(name, ()), *groups})
+        # A robot's certificate may be on several people's records. It joins none of them.
+        own = [name for name in credentials if holders[name] == 1]
+        in_group = not spec.group or spec.group.lstrip("/") in (
+            g.lstrip("/") for g in person.groups
+        )
+        if not in_group:
+            continue
+        if person.suspended and not is_ban:
+            listing.former_people.append([*own, *filter(None, [username])])
+            continue
+        for name in own if username else ():
+            listing.accounts.setdefault(name, []).append(username)
+        # CRIC's groups hold nothing but usernames.
+        by_name = is_ban or spec.domain or (spec.format == "cric" and person.groups)
+        usernames = [username] if username and by_name else []
+        listing.members += credentials + usernames
+        if len(own + usernames) > 1:
+            listing.people.append(own + usernames)
+        _add_groups(listing, credentials + usernames, person.groups)
+    listing.remarks = [f"{name} is on {n} people's records" for name, n in holders.items() if n > 1]
     listing.problems = list(dict.fromkeys(listing.problems))
     return listing
+
+
+def _add_groups(listing: Listing, names: list[str], groups: list[str]) -> None:
+    valid = list(filter(GROUP.fullmatch, groups))
+    listing.problems += [f"{g[:120]!r} is not a group name" for g in groups if g not in valid]
+    for name in names if valid else ():
+        listing.groups[name] = sorted({*listing.groups.get(name, ()), *valid})
 
 
 def _credentials(listing: Listing, person: Person, issuer: str | None) -> list[str]:

@@ -1,8 +1,9 @@
 """Tell a list that has changed from one that has gone wrong."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from poolgate.site_lists.listing import Listing, is_dn
+from poolgate.site_lists.listing import Listing, is_dn, is_username
 
 SHRINK_FLOOR = 20  # a smaller list may lose any share of its members
 
@@ -11,16 +12,31 @@ SHRINK_FLOOR = 20  # a smaller list may lose any share of its members
 class Change:
     added: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
+    # Members who stay, with their new accounts and groups.
+    changed: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
 
 def compare(last: Listing | None, new: Listing) -> Change:
     """Also drops repeats from `new`, and keeps the old order if only the order has changed."""
     unseen = dict.fromkeys(new.members, True)
     new.members = list(unseen)
-    removed = [member for member in last.members if not unseen.pop(member, False)] if last else []
-    if last and not removed and not unseen:
+    if last is None:
+        return Change(added=list(unseen))
+    removed = [member for member in last.members if not unseen.pop(member, False)]
+    if not removed and not unseen:
         new.members = last.members
-    return Change(list(unseen), removed)
+    changed: dict[str, dict[str, list[str]]] = {}
+    gone = set(removed)
+    for kind in ("accounts", "groups"):
+        before, after = getattr(last, kind), getattr(new, kind)
+        for member in before | after if before != after else ():
+            if before.get(member) != after.get(member) and not (member in unseen or member in gone):
+                changed.setdefault(member, {})[kind] = after.get(member, [])
+    return Change(list(unseen), removed, changed)
+
+
+def has_halved(before: Collection[str], lost: int) -> bool:
+    return len(before) >= SHRINK_FLOOR and lost > len(before) / 2
 
 
 def doubt(last: Listing | None, new: Listing, change: Change) -> str | None:
@@ -30,10 +46,18 @@ def doubt(last: Listing | None, new: Listing, change: Change) -> str | None:
     if last is None:
         return None
     lost = change.removed
-    if len(last.members) >= SHRINK_FLOOR and len(lost) > len(last.members) / 2:
+    if has_halved(last.members, len(lost)):
         return f"it has lost {len(lost)} of its {len(last.members)} members"
-    if any(map(is_dn, last.members)) and not any(map(is_dn, new.members)):
-        return f"it has no DN left, and starts with {new.members[0]!r}"
+    # An error message of one word reads as a username.
+    is_one_new_word = (
+        lost and len(new.members) == 1 and is_username(new.members[0]) and change.added
+    )
+    if is_one_new_word or (any(map(is_dn, last.members)) and not any(map(is_dn, new.members))):
+        return f"it does not look like the same list, and starts with {new.members[0]!r}"
+    for kind in ("accounts", "groups"):  # as when a server hides them from our credential
+        before, after = getattr(last, kind), getattr(new, kind)
+        if (before and not after) or has_halved(before, len(before) - len(after)):
+            return f"its members have lost their {kind}"
     # A file that was served while being written arrives whole, as far as HTTP knows.
     tail = new.members[-1]
     if change.added[-1:] == [tail] and any(member.startswith(tail) for member in lost):
@@ -43,8 +67,4 @@ def doubt(last: Listing | None, new: Listing, change: Change) -> str | None:
 
 def with_old_bans(last: Listing, new: Listing) -> Listing:
     """A doubtful ban list adds bans, but lifts none."""
-    return replace(
-        new,
-        members=last.members + new.members,
-        people=last.people + [person for person in new.people if person not in last.people],
-    )
+    return replace(new, members=last.members + new.members)

@@ -49,13 +49,13 @@ def read_plain(text: str, tokens_only: bool = False) -> Listing:
     return listing
 
 
-def read_grid_mapfile(text: str) -> Listing:
+def read_grid_mapfile(text: str, is_ban: bool = False) -> Listing:
     listing = Listing()
     for number, line in lines_of(text):
         try:
             key, rest = _quoted(line) if line[0] in "\"'" else [*line.split(None, 1), ""][:2]
             accounts = _accounts(without_comment(rest))
-            if _FQAN.match(key):  # a whole VO's account, and no member
+            if _FQAN.match(key) and not is_ban:  # a whole VO's account, and no member
                 listing.shared_accounts += accounts
                 continue
             if not (looks_like_dn(key) or is_token(key)):
@@ -117,8 +117,10 @@ def _unescape(match: re.Match[str]) -> str:
 def _member(text: str) -> str:
     if not text.isascii() and (found := _INVISIBLE.search(text)):
         raise ValueError(f"holds the invisible character U+{ord(found[0]):04X}; retype it")
-    if text.endswith("*"):
+    if text.endswith("*") or "=*/" in text:
         raise ValueError("patterns match nobody here; list each person")
+    if not _FQAN.match(text) and re.search(r"/Role=|,/[^=/]+(/|$)", text):
+        raise ValueError("an FQAN follows the DN; list the DN alone")
     try:
         return parse_member(text)
     except ValueError:

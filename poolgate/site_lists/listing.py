@@ -26,9 +26,11 @@ class Listing:
     accounts: dict[str, list[str]] = field(default_factory=dict)  # by member
     shared_accounts: list[str] = field(default_factory=list)  # whatever `accounts` suggests
     people: list[list[str]] = field(default_factory=list)  # members who are one person
+    former_people: list[list[str]] = field(default_factory=list)  # who once were; only bans use it
     groups: dict[str, list[str]] = field(default_factory=dict)  # by member
     site_groups: dict[str, list[str]] = field(default_factory=dict)  # local-groups.txt, by site
     problems: list[str] = field(default_factory=list)  # what could not be understood, and where
+    remarks: list[str] = field(default_factory=list)  # the same, in files that are other sites'
 
 
 def is_dn(name: str) -> bool:

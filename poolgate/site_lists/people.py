@@ -22,6 +22,7 @@ class People:
         self._person: dict[str, list[str]] = {}  # a name -> all of that person's names
         self._accounts_named: dict[str, list[str]] = defaultdict(list)
         self.shared_accounts: dict[str, int] = {}  # -> how many members map to it
+        self._users: dict[str, list[str]] = defaultdict(list)  # account -> members mapped to it
         joining = {name: policy.lists[name].domain or domain for name in policy.identity.accounts}
         at_ce = [(name, CE_DOMAIN) for name in (policy.ce.accounts if policy.ce else [])]
         self._join([pair for pair in (*joining.items(), *at_ce) if pair[0] in listings])
@@ -50,7 +51,7 @@ class People:
         for member in self._listings[list_name].members:
             if member[0] == "/" and member not in self._person:
                 alone.append(member)
-            else:
+            elif member not in joined:
                 joined.update(self.resolve(member, list_name))
         return list(filterfalse(self.banned.__contains__, alone + sorted(joined)))
 
@@ -63,17 +64,19 @@ class People:
             for member in self._listings[list_name].members
             for name in self._meanings(member, list_name)
         ]
+        # An account that is named outright is banned with all who use it, shared or not.
+        pending += [member for name in pending for member in self._users.get(name, ())]
         also_known_as: dict[str, list[str]] = defaultdict(list)
         for list_name, listing in self._listings.items() if pending else ():
-            for person in listing.people:
+            for person in (*listing.people, *listing.former_people):
                 names = [name for member in person for name in self._meanings(member, list_name)]
                 for name in names:
                     also_known_as[name] += names
         banned: set[str] = set()
         while pending:
             if (name := pending.pop()) not in banned:
-                banned.add(name)
-                pending += self.names_of(name) + also_known_as.get(name, [])
+                banned.update(person := self.names_of(name))
+                pending += [other for each in person for other in also_known_as.get(each, ())]
         return banned
 
     def _meanings(self, member: str, list_name: str) -> list[str]:
@@ -84,11 +87,10 @@ class People:
             unknown = [UNKNOWN_DOMAIN] if self._domain == UNKNOWN_DOMAIN else []
             return [f"{username}@{each}" for each in (domain, *unknown)]
         declared = {spec.domain for spec in self._policy.all_lists.values() if spec.domain}
-        everywhere = [f"{username}@{each}" for each in (self._domain, *declared)]
-        return everywhere + self._accounts_named.get(username, [])
+        return [f"{username}@{each}" for each in (self._domain, CE_DOMAIN, *declared)]
 
     def _join(self, joining: list[tuple[str, str]]) -> None:
-        users: dict[str, list[str]] = defaultdict(list)  # account -> members mapped to it
+        users = self._users
         never_personal: set[str] = set()
         for list_name, domain in joining:
             listing = self._listings[list_name]
@@ -99,15 +101,12 @@ class People:
                 for account in accounts:
                     users[_qualified(account, domain)].append(member)
         never_personal.update(account for account in users if account.startswith("."))
-        identity = self._policy.identity
-        declared = set(identity.personal_accounts)
         for account, members in users.items():
-            personal = identity.all_accounts_personal or account.partition("@")[0] in declared
-            if personal and account not in never_personal:
+            if self._policy.identity.is_personal(account) and account not in never_personal:
                 self._unite(members)
         for account, members in users.items():
-            person = self.names_of(members[0])
-            if account in never_personal or not all(member in person for member in members):
+            first_names = {self.names_of(member)[0] for member in members}
+            if account in never_personal or len(first_names) > 1:
                 self.shared_accounts[account] = len(set(members))
             else:
                 self._unite([members[0], account])

@@ -1,8 +1,8 @@
 """Bring stored lists up to date, side by side, and keep the last good one of any that fails."""
 
 import time
-from collections.abc import Iterator
-from concurrent.futures import as_completed
+from collections.abc import Collection, Iterator
+from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,6 +12,7 @@ from poolgate.errors import PoolgateError
 from poolgate.files import locked
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.bounds import in_background
+from poolgate.site_lists.former import former_people
 from poolgate.site_lists.guard import Change, compare, doubt, with_old_bans
 from poolgate.site_lists.listing import Listing, SourceError
 from poolgate.site_lists.sources import Reading, SourceReader, describe, is_own_word, origin_of
@@ -24,6 +25,7 @@ class Outcome:
     members: int = 0
     added: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
+    changed: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     error: str | None = None
     problems: list[str] = field(default_factory=list)  # lines that were not understood
     warnings: list[str] = field(default_factory=list)
@@ -37,13 +39,14 @@ class _Attempt:
     change: Change = field(default_factory=Change)
     reading: Reading | None = None  # None: no source vouched for the result
     errors: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # new ones only: the admin cannot mend them
 
 
 @dataclass
 class Refresher:
     policy: Policy
     store: Store
-    accept_shrink: bool = False
+    accept_shrink: Collection[str] = ()  # names of lists
     dry_run: bool = False
 
     def is_due(self, name: str) -> bool:
@@ -56,7 +59,7 @@ class Refresher:
         # Cron's ticks jitter; without slack, a list would wait a whole tick longer.
         waited = time.time() - status.attempted + min(30, spec.refresh / 10)
         return (
-            is_own_word(spec, spec.source[0])
+            (isinstance(spec.source[0], Path) and spec.format != "siteconf")
             or status.error is not None
             or status.reading.origin not in origins
             or not 0 <= waited < spec.refresh
@@ -65,14 +68,18 @@ class Refresher:
     def refresh(self, names: list[str]) -> Iterator[Outcome]:
         """Yield each list's outcome as soon as it is stored. No lock is held during downloads."""
         attempts = {in_background(partial(self._attempt, name)): name for name in names}
-        for done in as_completed(attempts):
-            name = attempts[done]
+        while attempts:
+            done = wait(attempts, return_when=FIRST_COMPLETED).done.pop()
+            name = attempts.pop(done)
             try:
                 with nullcontext() if self.dry_run else locked(self.store.state_dir):
                     outcome = self._commit(name, done.result())
             except (OSError, PoolgateError) as error:
                 outcome = Outcome(name, error=str(error))
-            yield outcome
+            if outcome:
+                yield outcome
+            else:
+                attempts[in_background(partial(self._attempt, name))] = name
 
     def _is_ban(self, name: str) -> bool:
         return name in self.policy.identity.ban
@@ -91,7 +98,10 @@ class Refresher:
 
     def _try_source(self, name: str, source: str | Path, attempt: _Attempt) -> None:
         spec, is_ban = self.policy.all_lists[name], self._is_ban(name)
-        reader = SourceReader(spec, is_ban, partial(self.store.listing, name))
+        accepted = name in self.accept_shrink
+        reader = SourceReader(
+            spec, is_ban, Listing if accepted else partial(self.store.listing, name)
+        )
         new, reading = reader.read(source, attempt.last.reading)
         if new is None:
             attempt.listing, attempt.change, attempt.reading = None, Change(), reading
@@ -100,9 +110,15 @@ class Refresher:
             raise SourceError(f"nothing in it is a member; {new.problems[0]}")
         last = self.store.listing(name) if attempt.last.digest else None
         change = compare(last, new)
-        trusted = self.accept_shrink or is_own_word(spec, source)
+        trusted = accepted or is_own_word(spec, source)
         reason = None if trusted else doubt(last, new, change)
-        if is_ban and last and (reason or new.problems):  # a bad line may have been someone's ban
+        if last:
+            new.former_people = former_people(last, new, self.policy.identity)
+            attempt.remarks = [remark for remark in new.remarks if remark not in last.remarks]
+        else:
+            attempt.remarks = new.remarks
+        # A bad line may have been someone's ban, and a mirror may lag.
+        if is_ban and last and (reason or new.problems or source != spec.source[0]):
             new = with_old_bans(attempt.listing or last, new)
             attempt.listing, attempt.change = new, (change := compare(last, new))
         if reason:
@@ -110,13 +126,13 @@ class Refresher:
             raise SourceError(f"{reason}; {remedy}")
         attempt.listing, attempt.change, attempt.reading = new, change, reading
 
-    def _commit(self, name: str, attempt: _Attempt) -> Outcome:
+    def _commit(self, name: str, attempt: _Attempt) -> Outcome | None:
+        """None if another refresh has changed the list that the attempt was judged against."""
         status = self.store.status(name)
         outcome = Outcome(name)
         overtaken = attempt.started < status.attempted <= time.time() and status.error is None
         if status.digest != attempt.last.digest and not overtaken:
-            # Another refresh changed the list under us, and we were judged against the old one.
-            attempt = self._attempt(name)
+            return None
         if not overtaken:
             status = self._apply(name, replace(status, attempted=attempt.started), attempt, outcome)
         outcome.members, outcome.error, outcome.problems = (
@@ -125,6 +141,7 @@ class Refresher:
             status.problems,
         )
         if attempt.reading:
+            outcome.warnings += attempt.remarks
             outcome.warnings += [f"used a mirror, after {error}" for error in attempt.errors]
         stale = status.staleness(self.policy.all_lists[name])
         if stale and not self._is_ban(name):
@@ -137,12 +154,12 @@ class Refresher:
         else:
             status.error = "; ".join(attempt.errors)
         if new := attempt.listing:
-            outcome.added, outcome.removed = attempt.change.added, attempt.change.removed
+            vars(outcome).update(vars(attempt.change))
             status.problems, status.count = new.problems, len(new.members)
             if not attempt.reading:  # what is stored is now no source's own content
                 status.reading = Reading()
         if not self.dry_run:
-            if outcome.added or outcome.removed:
-                self.store.log_change(name, outcome.added, outcome.removed)
+            if attempt.change != Change():
+                self.store.log_change(name, attempt.change)
             self.store.save(name, status, new)
         return status

@@ -1,5 +1,6 @@
 """Read one of a list's sources, in the list's format."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -37,7 +38,8 @@ def describe(source: str | Path) -> str:
 def is_own_word(spec: ListSpec, source: str | Path) -> bool:
     """Whether this is a file that the admin writes, rather than one that comes from others."""
     by_line = spec.format in ("plain", "grid-mapfile", "ban-mapfile", "tokens")
-    return by_line and isinstance(source, Path) and not source.resolve().is_relative_to(CVMFS)
+    is_local = isinstance(source, Path) and not Path(os.path.realpath(source)).is_relative_to(CVMFS)
+    return by_line and is_local and source == spec.source[0]  # a fallback copy may be stale
 
 
 def origin_of(spec: ListSpec, source: str | Path, is_ban: bool) -> str:
@@ -104,7 +106,7 @@ class SourceReader:
         if reading.content == last.content:
             return None
         if self._spec.format == "grid-mapfile":
-            return read_grid_mapfile(decode(content))
+            return read_grid_mapfile(decode(content), self._is_ban)
         if self._spec.format in (*PAGED_FORMATS, "cric"):
             return read_directory(self._spec, lambda _: content, self._is_ban)
         return read_plain(decode(content), tokens_only=self._spec.format == "tokens")

@@ -14,6 +14,7 @@ from pathlib import Path
 from poolgate.errors import PoolgateError
 from poolgate.files import write_whole
 from poolgate.policy.lists import ListSpec
+from poolgate.site_lists.guard import Change
 from poolgate.site_lists.listing import Listing
 from poolgate.site_lists.sources import Reading
 
@@ -66,6 +67,7 @@ class Store:
     def __init__(self, state_dir: Path) -> None:
         self.state_dir = state_dir
         self._listings: dict[str, Listing] = {}  # by digest
+        self._checked: set[tuple[str, str]] = set()
 
     def status(self, name: str) -> Status:
         return self._read(name, whole=False)[0]
@@ -89,12 +91,13 @@ class Store:
                 status.changed = status.attempted
             status.count, status.digest = len(listing.members), digest
             self._listings[digest] = listing
+            self._checked.add((name, digest))
         head = json.dumps({"format": FORMAT_VERSION, **asdict(status)})
         write_whole(self._path(name), [f"{head}\n".encode(), body])
 
-    def log_change(self, name: str, added: list[str], removed: list[str]) -> None:
+    def log_change(self, name: str, change: Change) -> None:
         entry = {"format": FORMAT_VERSION, "time": format_time(time.time()), "list": name}
-        line = json.dumps(entry | {"added": added, "removed": removed}, ensure_ascii=False)
+        line = json.dumps(entry | vars(change), ensure_ascii=False)
         with open(self.state_dir / "changes.log", "ab+") as log:
             # A crash or a full disk may have cut the last entry short.
             torn = log.tell() and os.pread(log.fileno(), 1, log.tell() - 1) != b"\n"
@@ -104,6 +107,7 @@ class Store:
         return self.state_dir / "lists" / f"{name}.json"
 
     def _read(self, name: str, whole: bool) -> tuple[Status, bytes]:
+        """A damaged file counts as never read, so the next refresh replaces it."""
         path = self._path(name)
         try:
             with path.open("rb") as file:
@@ -111,13 +115,15 @@ class Store:
                 if (version := head.pop("format")) != FORMAT_VERSION:
                     raise PoolgateError(f"{path} has format {version}; upgrade poolgate")
                 status = Status(**head | {"reading": Reading(**head["reading"])})
-                body = file.read() if whole else b""
-            if whole and status.digest and _digest(body) != status.digest:
+                is_checked = (name, status.digest) in self._checked
+                body = file.read() if whole or not is_checked else b""
+            if status.digest and not is_checked and _digest(body) != status.digest:
                 raise ValueError("wrong checksum")
         except FileNotFoundError:
             return Status(), b""
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise PoolgateError(f"{path} is damaged; delete it, then refresh the list") from None
+            return Status(error=f"{path} is damaged"), b""
+        self._checked.add((name, status.digest))
         return status, body
 
 

@@ -15,6 +15,7 @@ from poolgate.site_lists.bounds import too_large, within
 from poolgate.site_lists.listing import SourceError
 
 MAX_REDIRECTS = 5
+TIMEOUTS_FOR_ALL_PAGES = 10
 _CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 _RETRIES = Retry(
     total=2,
@@ -37,6 +38,7 @@ class Download:
         self._spec = spec
         self._url = url
         self._bytes = 0
+        self._give_up = time.monotonic() + TIMEOUTS_FOR_ALL_PAGES * spec.timeout
         # Two pools, so that a connection made with our certificate serves its own origin only.
         self._adapters = {home: HTTPAdapter(max_retries=_RETRIES) for home in (True, False)}
         self.unframed = False  # whether only the connection's end marked the body's end
@@ -52,6 +54,8 @@ class Download:
         conditions: dict[str, str] | None = None,
         suffix: str = "",
     ) -> bytes:
+        if time.monotonic() > self._give_up:
+            raise SourceError(f"its pages take over {TIMEOUTS_FOR_ALL_PAGES} times the timeout")
         parts = urlsplit(self._url)
         url = parts._replace(path=parts.path + suffix).geturl()
         try:

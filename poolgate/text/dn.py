@@ -68,7 +68,9 @@ def parse_dn(text: str) -> DN:
     """Read slash form or RFC 4514 form. Raises ValueError with the reason."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"a DN has at most {MAX_LENGTH} characters")
-    shortcut = text if "/" in text else "/" + "/".join(reversed(text.split(",")))
+    shortcut = text
+    if text.startswith("CN=") and "/" not in text:
+        shortcut = "/" + "/".join(reversed(text.replace(", ", ",").split(",")))
     if is_simple(shortcut):
         return DN(shortcut)
     if CONTROL_CHARACTER.search(text):

@@ -24,6 +24,8 @@ class Pools:
     def __init__(self, bed):
         self.bed = bed
         self.policy = yaml.safe_load(bed.policy.read_text())
+        launcher = bed.accounts.command_prefix(None)
+        self.refresh_command = [*launcher, sys.executable, "-m", "poolgate", "lists", "refresh"]
 
     def save_policy(self):
         self.bed.policy.write_text(yaml.safe_dump(self.policy, sort_keys=False))

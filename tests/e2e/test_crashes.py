@@ -74,13 +74,15 @@ def test_kill_9_at_every_step(pools):
 
 def test_refreshes_at_once(pools):
     pools.install()
-    command = [*pools.bed.host("ce").launcher, sys.executable, "-m", "poolgate", "lists", "refresh"]
     running = []
     for person in ("bob", "dave", "crab", "mallory"):
         draft = pools.bed.www / "draft"
         draft.write_text(lines([*dns(20_000), dn_of(person)]))
         draft.replace(pools.bed.www / "users.txt")
-        running += [subprocess.Popen(command, env=pools.bed.environment("submit")) for _ in "ab"]
+        running += [
+            subprocess.Popen(pools.refresh_command, env=pools.bed.environment("submit"))
+            for _ in "ab"
+        ]
     while any(process.poll() is None for process in running):
         assert all(len(listed) in (1, 2) for listed in listed_in_maps(pools))
     assert [process.returncode for process in running] == [0] * 8

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 
 from cryptography import x509
 from cryptography.x509.oid import NameOID
@@ -159,13 +160,29 @@ def test_a_ban_does_not_wait_for_a_source_that_hangs(pools, web):
     web.pages["/users"] = trickle(b"HTTP/1.1 200 OK\r\n\r\n")
     banned.write_text(dn_of("alice"))
 
-    command = [*pools.bed.host("ce").launcher, sys.executable, "-m", "poolgate", "lists", "refresh"]
-    with subprocess.Popen(command, env=pools.bed.environment("submit")) as refresh:
+    with subprocess.Popen(pools.refresh_command, env=pools.bed.environment("submit")) as refresh:
         try:
             wait_for("the ban", lambda: REFUSAL in pools.ce_account("alice"), 60)
             assert refresh.poll() is None
         finally:
             refresh.kill()
+
+
+def test_a_slow_refresh_does_not_undo_a_ban_list_that_was_added_meanwhile(pools, web):
+    web.pages["/users"] = dn_of("alice") + "\n"
+    pools.policy["lists"]["lpc-users"] = {"source": f"{web.url}/users"}
+    pools.install("ce")
+    release, asked = threading.Event(), len(web.requests)
+    web.pages["/users"] = lambda request: release.wait(60) and request.reply(dn_of("alice"))
+
+    with subprocess.Popen(pools.refresh_command, env=pools.bed.environment("submit")):
+        try:
+            wait_for("the slow refresh to start", lambda: len(web.requests) > asked)
+            with_ban_list(pools).write_text(dn_of("alice"))
+            pools.poolgate("lists", "refresh", "banned")
+        finally:
+            release.set()
+    assert REFUSAL in pools.ce_account("alice")
 
 
 def test_a_ban_list_that_was_never_read_blocks_publishing(pools):

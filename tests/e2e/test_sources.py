@@ -165,6 +165,25 @@ def test_a_doubtful_ban_list_adds_bans_and_lifts_none(workspace, web):
     assert workspace.members("banned") == dns(30)
 
 
+def test_neither_a_mirror_nor_a_blanket_accept_shrink_lifts_a_ban(workspace, web):
+    mirrors = [f"{web.url}/a", f"{web.url}/b", str(workspace.write("copy", ""))]
+    workspace.policy(lists={"banned": {"source": mirrors}}, identity={"ban": "banned"})
+    web.pages["/a"] = "eve\nmallory\n"
+    workspace.refresh()
+    for pages, status in (({}, 1), ({"/b": "eve\n"}, 0), ({"/a": lambda r: r.reply("")}, 1)):
+        web.pages = pages
+        workspace.refresh("--accept-shrink", status=status)
+        assert workspace.members("banned") == ["eve", "mallory"]
+
+
+def test_a_one_word_error_is_not_a_list_of_usernames(workspace, web):
+    workspace.policy(lists={"users": {"source": f"{web.url}/users"}})
+    web.pages["/users"] = "alice\nbob\n"
+    workspace.refresh()
+    web.pages["/users"] = "Forbidden"
+    assert "does not look like the same list" in workspace.refresh(status=1).stderr
+
+
 def test_https_checks_the_server_and_sends_credentials_home_only(workspace, tls):
     with web_server(tls.host, tls.ca_dir) as home, web_server(tls.host, tls.ca_dir) as other:
         spec = {
@@ -263,6 +282,43 @@ def test_iam_is_read_to_its_last_page_without_suspended_members(workspace, web):
     ]
 
 
+def test_a_certificate_on_two_records_does_not_make_them_one_person(workspace, web):
+    users = [iam_user(0), iam_user(1)]
+    for user in users:
+        user["urn:indigo-dc:scim:schemas:IndigoUser"]["certificates"] += [{"subjectDn": "CN=Robot"}]
+    workspace.write("users", "/DC=test/CN=User 0")
+    lists = {"iam": serve_iam(web, users), "users": {"source": "users"}}
+    workspace.policy(lists=lists, identity={"accounts": "iam"})
+    assert "/CN=Robot is on 2 people's records" in workspace.refresh().stderr
+    workspace.run("lists", "contains", "users", "user0")
+    workspace.run("lists", "contains", "users", "user1", status=1)
+
+
+def test_a_ban_reaches_someone_who_is_suspended_or_has_no_certificate(workspace, web):
+    no_certificate = {"urn:indigo-dc:scim:schemas:IndigoUser": {}}
+    iam = serve_iam(web, [iam_user(0, active=False), iam_user(1, **no_certificate), iam_user(2)])
+    workspace.write("users", "user0\nuser1\nuser2\n")
+    workspace.write("banned", "/DC=test/CN=User 0")
+    lists = {name: {"source": name} for name in ("users", "banned")}
+    lists["users"]["domain"] = "d"
+    lists |= {"iam": iam, "group": iam | {"group": "cms/uscms"}}
+    workspace.policy(lists=lists, identity={"accounts": "iam", "ban": ["banned", "group"]})
+    workspace.refresh()
+    said = [workspace.run("lists", "contains", "users", f"user{n}").stdout for n in range(3)]
+    assert ["banned" in text for text in said] == [True, True, False]
+
+
+def test_endless_slow_pages_are_given_up_on(workspace, web):
+    def page(request):
+        request.server.closing.wait(0.5)
+        rows = [iam_user(int(request.query["startIndex"]))]
+        request.reply(json.dumps({"totalResults": 10**9, "Resources": rows}))
+
+    workspace.policy(lists={"users": serve_iam(web, []) | {"timeout": "2s"}})
+    web.pages["/scim/Users"] = page
+    assert "10 times the timeout" in workspace.refresh(status=1).stderr
+
+
 def test_a_group_is_exactly_that_group(workspace, web):
     spec = serve_iam(web, [iam_user(0), iam_user(1)])
     workspace.policy(lists={"users": spec | {"group": "/cms"}})
@@ -301,7 +357,7 @@ def test_voms_admin_is_paged_from_zero_without_suspended_people_or_certificates(
     ]
 
     def page(request):
-        start, size = int(request.query["startIndex"]), int(request.query["pageSize"])
+        start, size = int(request.query["startIndex"]), min(100, int(request.query["pageSize"]))
         status = 200 if request.headers["X-VOMS-CSRF-GUARD"] else 400
         request.reply(json.dumps({"count": 150, "result": users[start : start + size]}), status)
 
@@ -311,5 +367,8 @@ def test_voms_admin_is_paged_from_zero_without_suspended_people_or_certificates(
     assert workspace.members() == [dn for n, dn in enumerate(dns(150)) if n not in (7, 120)]
     assert workspace.store.listing("users").groups[dns(1)[0]] == ["/cms", "/cms/uscms"]
 
+    for user in users:
+        del user["fqans"]
+    assert "lost their groups" in workspace.refresh(status=1).stderr
     del users[0]["suspended"]
     assert "hides who is suspended" in workspace.refresh(status=1).stderr

@@ -49,6 +49,8 @@ def test_plain_lines(line, member):
         ("alice,bob", "not one DN"),
         ('"/cms/Role=pilot"', "FQAN"),
         ('"/DC=org/*"', "patterns"),
+        ("/DC=org/OU=*/CN=Jo", "patterns"),
+        (f"{JO},/cms/Role=NULL", "the DN alone"),
         ("https://iam.test/", "ISSUER,SUBJECT"),
     ],
 )

@@ -82,6 +82,58 @@ def test_state_that_is_newer_or_damaged_is_not_used(local, old, new, cause):
     assert cause in local.run("lists", "show", "users", status=1).stderr
 
 
+def test_a_refresh_replaces_damaged_state(local):
+    with (local.folder / "state/lists/users.json").open("a") as file:
+        file.write("junk")
+    local.refresh("--due")
+    assert local.members() == dns(30)
+
+
+def test_a_link_that_loops_holds_up_no_other_list(local):
+    (local.folder / "loop").symlink_to("loop")
+    local.policy(lists={name: {"source": name} for name in ("loop", "other")})
+    local.write("other", "alice")
+    assert "Too many levels" in local.refresh("--due", status=1).stderr
+    assert local.members("other") == ["alice"]
+
+
+@pytest.mark.parametrize(
+    ("ban", "later", "still_banned"),
+    [
+        ("/CN=Jo", "", "jo"),
+        ("/CN=Jo", '"/CN=Jo New" jo', "/CN=Jo New"),
+        ("jo", "", "/CN=Jo"),
+        ("jo", '"/CN=Jo" jo\n"/CN=Jo New" jo', "/CN=Jo New"),
+    ],
+)
+def test_a_ban_outlives_changes_to_who_is_who(workspace, ban, later, still_banned):
+    lists = {name: {"source": name} for name in ("users", "banned")}
+    lists["users"]["domain"] = "d"
+    lists["people"] = {"source": "people", "format": "grid-mapfile"}
+    workspace.policy(lists=lists, identity={"accounts": "people", "ban": "banned"})
+    workspace.write("users", "jo\n/CN=Jo\n/CN=Jo New\n/CN=Al\n")
+    others = '"/CN=Al" all\n"/CN=Kim" all\n'
+    for people, bans in ((f'"/CN=Jo" jo,all\n{others}', ""), (others + later, ban)):
+        workspace.write("people", people)
+        workspace.write("banned", bans)
+        workspace.refresh()
+    assert "banned" in workspace.run("lists", "contains", "users", still_banned).stdout
+    assert "banned" not in workspace.run("lists", "contains", "users", "/CN=Al").stdout
+
+    workspace.write("banned", "")
+    workspace.refresh()
+    assert "banned" not in workspace.run("lists", "contains", "users", still_banned).stdout
+
+
+def test_a_new_account_for_a_member_is_logged(workspace):
+    workspace.policy(lists={"people": {"source": "people", "format": "grid-mapfile"}})
+    for account in ("jo", "mallory"):
+        workspace.write("people", f'"/CN=Jo" {account}')
+        workspace.refresh()
+    entry = json.loads((workspace.folder / "state/changes.log").read_text().splitlines()[-1])
+    assert entry["changed"] == {"/CN=Jo": {"accounts": ["mallory"]}}
+
+
 def test_cric(workspace):
     rows = [["jo", "/CN=Jo/1"], ["jo", "/CN=Jo 2"], ["al", None]]
     workspace.write("p", json.dumps({"desc": {"columns": ["username", "dn"]}, "result": rows}))
@@ -122,6 +174,21 @@ def test_a_vanished_siteconf_keeps_the_last_good_list(siteconf):
     (siteconf.folder / "SITECONF").mkdir()
     assert "is CVMFS mounted" in siteconf.refresh(status=1).stderr
     assert siteconf.members("siteconf") == ["jo", "al"]
+
+
+def test_a_site_that_vanishes_keeps_its_users_until_that_is_accepted(siteconf):
+    shutil.rmtree(siteconf.folder / "SITECONF/T2_A")
+    assert "T2_A keeps" in siteconf.refresh(status=1).stderr
+    assert siteconf.members("siteconf") == ["jo", "al"]
+    siteconf.refresh("siteconf", "--accept-shrink")
+    assert siteconf.members("siteconf") == ["jo"]
+
+
+def test_another_sites_bad_line_is_reported_once(siteconf):
+    siteconf.write("SITECONF/T2_C/GlideinConfig/local-users.txt", b"# J\xf6rg\n*\nkim\n")
+    assert "T2_C/GlideinConfig/local-users.txt line 2" in siteconf.refresh().stderr
+    assert siteconf.refresh().stderr == ""
+    assert "kim" in siteconf.members("siteconf")
 
 
 def test_one_unreadable_site_keeps_its_users_and_holds_up_no_other(siteconf):
