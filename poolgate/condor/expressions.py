@@ -34,13 +34,24 @@ def one_line(expression: str) -> str:
         raise ValueError("cannot use $(KNOB): HTCondor expands no knobs in a route's requirements")
     if code.count("(") != code.count(")"):
         raise ValueError(f"has {code.count('(')} opening and {code.count(')')} closing brackets")
+    if not parses(expression):
+        raise ValueError("is not a ClassAd expression")
+    return _STRING.sub(_requote, repr(_classad().ExprTree(f"{expression}\n")))
+
+
+def mentions(expression: str, name: str) -> bool:
+    """Whether the name occurs in the expression, outside its strings."""
+    return bool(re.search(rf"(?i)\b{name}\b", _STRING.sub("", expression)))
+
+
+def parses(expression: str) -> bool:
     try:
         # Inside a list, the parser has to read to the end; alone, it may stop at a prefix.
         _classad().ExprTree(f"{{{expression}\n}}")
-        text = repr(_classad().ExprTree(f"{expression}\n"))
+        _classad().ExprTree(f"{expression}\n")
     except (_classad().ClassAdException, SyntaxError):
-        raise ValueError("is not a ClassAd expression") from None
-    return _STRING.sub(_requote, text)
+        return False
+    return True
 
 
 def _nesting(code: str) -> int:
@@ -79,7 +90,9 @@ class Job:
         self._ad = _classad().parseOne(long_form, _classad().ParserType.Old)
 
     def evaluate(self, expression: str) -> Any:
-        """The value; None if it is undefined or an error."""
+        """The value; None if it is undefined or an error, or the expression is no expression."""
+        if not parses(expression):
+            return None
         value = _classad().ExprTree(expression).eval(self._ad)
         return None if isinstance(value, _classad().Value) else value
 

@@ -1,14 +1,15 @@
 """`poolgate check`: what is wrong with a valid policy, short of installing it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from poolgate.condor.host import Host
+from poolgate.condor.host import Host, split_list
 from poolgate.deploy import exercise, host_config
 from poolgate.deploy.publish import lists_used
-from poolgate.deploy.render import drop_ins
-from poolgate.deploy.roles import ROLES_WITH_MAPS, Role, host_for, installed_version, version_knob
+from poolgate.deploy.render import changes, role_files
+from poolgate.deploy.roles import ROLES_WITH_MAPS, Role, host_for, installed_version
 from poolgate.policy.schema import Policy
 from poolgate.router.ce import own_accounts
 from poolgate.site_lists.listing import Listing, SourceError, is_username
@@ -34,21 +35,36 @@ def check(policy: Policy, policy_path: Path, host: Host) -> Findings:
         if role == "schedd" or policy.ce:
             found.errors += exercise.exercise(policy, role, host)
             found.exercised.append(role)
-            if installed_version(role, host):
-                _check_installed(policy, policy_path, role, host_for(role, host), found)
+            _check_on_host(policy, policy_path, role, host, found)
     listings = _read_lists(policy, found)
     found.warnings += _about_people(policy, listings)
     return found
 
 
-def _check_installed(
+def _check_on_host(
     policy: Policy, policy_path: Path, role: Role, host: Host, found: Findings
 ) -> None:
-    rendered = drop_ins(policy, policy_path, role).values()
-    if all(host.knob(version_knob(each.part)) == each.version for each in rendered):
-        found.errors += host_config.conflicts(policy, role, host)
-    else:
+    """Conflicts are errors where the role is installed, and warnings where it might come."""
+    installed, own_host = installed_version(role, host), host_for(role, host)
+    has_schedd = "SCHEDD" in split_list(own_host.knob_if_installed("DAEMON_LIST"))
+    is_plausible = (
+        has_schedd and own_host.knob("LOCAL_CONFIG_DIR") and (role != "ce" or own_host != host)
+    )
+    if not (installed or is_plausible):
+        return
+    files = role_files(policy, policy_path, role, *host_config.folders(role, own_host))
+    conflicts = host_config.conflicts(policy, role, own_host, files)
+    if not installed:
+        found.warnings += [f"for the {role} role on this host: {text}" for text in conflicts]
+        return
+    found.errors += conflicts
+    if changes(files):
         found.warnings.append(f"the installed config differs; run `poolgate install --role {role}`")
+    dump = own_host.run("condor_config_val", "-dump", "-expand", "POOLGATE_")
+    for knob, kind, value in re.findall(r"(?im)^([\w.]+_(JOBS|ENABLED)) = (.+)$", dump):
+        valid = r"\d+" if kind.upper() == "JOBS" else "(?i)true|yes|on|1|false|no|off|0"
+        if not re.fullmatch(valid, value):
+            found.errors.append(f"{knob} = {value} cannot be read, which switches it off")
 
 
 def _read_lists(policy: Policy, found: Findings) -> dict[str, Listing]:

@@ -3,7 +3,6 @@
 import getpass
 import re
 import tempfile
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,6 +52,14 @@ class Explanation:
         return any(each.verdict in ("routed", "will be routed") for each in self.routes)
 
 
+@dataclass
+class _Copy:
+    id: str
+    source: str
+    route: str
+    status: str
+
+
 class Explainer:
     def __init__(self, policy: Policy, policy_path: Path, host: Host) -> None:
         self._policy, self._policy_path = policy, policy_path
@@ -60,24 +67,30 @@ class Explainer:
         self._host, self._tools = host, host.with_maps(maps)
         load_maps(maps)
         self._domain = host.live_knob("UID_DOMAIN")
-        self._knobs = host.live_knobs("POOLGATE_|JOB_ROUTER_")
-        waiting = f"{routes.IS_COPY} && JobStatus != 3"
-        self._copies = host.values(
-            waiting, [routes.ROUTE, "JobStatus == 2 || JobStatus == 6", "RoutedFromJobId"]
-        )
+        knobs = host.live_knobs("POOLGATE_|JOB_ROUTER_")
+        self._knobs = knobs | {
+            name.removeprefix("JOB_ROUTER."): knobs[name] for name in knobs if "." in name
+        }
+        columns = ['strcat(ClusterId, ".", ProcId)', "RoutedFromJobId", routes.ROUTE, "JobStatus"]
+        rows = host.values(f"{routes.IS_COPY} && JobStatus != 3", columns)
+        self._copies = [_Copy(*row) for row in rows]
 
     def queued_job(self, job_id: str) -> Explanation:
         if not re.fullmatch(r"\d{1,9}(\.\d{1,9})?", job_id, re.ASCII):
             raise UsageError(f"{job_id!r} is not a job id, such as 1234.0")
-        jobs = parse_jobs(self._host.run("condor_q", "-allusers", "-long", "-limit", "1", job_id))
-        if not jobs:
+        if not (jobs := self._read_job(job_id)):
             raise PoolgateError(f"job {job_id} is not in the queue; see condor_history {job_id}")
-        source = jobs[0].literal("RoutedFromJobId")
         job_id = f"{jobs[0].literal('ClusterId')}.{jobs[0].literal('ProcId')}"
-        explanation = self._explain(job_id, jobs[0])
-        if source and routes.ROUTED_FOR in jobs[0]:
-            explanation.notes.insert(0, f"this is the routed copy of job {source}; explain that")
-        return explanation
+        source = next((copy.source for copy in self._copies if copy.id == job_id), "")
+        # Users can edit RoutedFromJobId, so it is followed once only.
+        if re.fullmatch(r"\d+\.\d+", source) and (originals := self._read_job(source)):
+            explanation = self._explain(source, originals[0])
+            explanation.notes.insert(0, f"{job_id} is the routed copy of this job")
+            return explanation
+        return self._explain(job_id, jobs[0])
+
+    def _read_job(self, job_id: str) -> list[Job]:
+        return parse_jobs(self._host.run("condor_q", "-allusers", "-long", "-limit", "1", job_id))
 
     def submit_file(self, path: Path, user: str | None) -> Explanation:
         """Its first job, as if `user` submitted it."""
@@ -101,6 +114,13 @@ class Explainer:
         notes = self._drift(job)
         if job.literal(identity.SUBMITTER) != submitter:
             notes.append(f"the job's {identity.SUBMITTER} is not {submitter}, so no route takes it")
+        notes += [
+            f"the job is routed as job {copy.id}, by the former route {copy.route}"
+            for copy in self._copies
+            if copy.source == label and copy.route not in policy.routes
+        ]
+        if not policy.routes:
+            notes.append("the policy has no routes")
         groups = policy.local_groups.attribute if policy.local_groups else None
         found = Explanation(
             job=label,
@@ -135,14 +155,15 @@ class Explainer:
         if job.evaluate(identity.is_not_banned(identity.SUBMITTER)) is False:
             listed = next(check for check in checks if check.name == "listed")
             listed.refusal, listed.detail = "banned", "the submitter is on a ban list"
+        if copy := next((c for c in self._copies if (c.route, c.source) == (name, job_id)), None):
+            detail = f"to {route.grid_resource or 'this schedd'}, as job {copy.id}"
+            if copy.status == "5":
+                detail += (
+                    f", but held: {job.literal('HoldReason')}. To try again, release the copy: "
+                    f"condor_release {copy.id}"
+                )
+            return RouteVerdict(name, route.site, "routed", detail, checks)
         checks += self._capacity(job, name, route) + self._state(job)
-        if (name, job_id) in {(copy[0], copy[2]) for copy in self._copies}:
-            detail = f"to {route.grid_resource or 'this schedd'}"
-            if job.literal("JobStatus") == 5:
-                detail += f", but held: {job.literal('HoldReason')}"
-            return RouteVerdict(
-                name, route.site, "routed", detail, checks[: -len(self._state(job))]
-            )
         # A job that does not ask for the site has no other business with the route.
         failed = sorted((c for c in checks if not c.passed), key=lambda c: c.name != "site")
         if failed:
@@ -151,17 +172,20 @@ class Explainer:
 
     def _capacity(self, job: Job, name: str, route: Route) -> list[Check]:
         knobs = routes.Knobs.of(name, route)
-        running = Counter(copy[1] for copy in self._copies if copy[0] == name)
-        enabled = self._expand(knobs.enabled)
-        off = f"by `enabled` in the policy, {knobs.prefix}_ENABLED or {routes.ALL_ENABLED}"
+        statuses = [copy.status for copy in self._copies if copy.route == name]
+        enabled = self._expand(" && ".join(knobs.switches))
+        off = (
+            f"by `enabled` in the policy, {knobs.prefix}_ENABLED or {routes.ALL_ENABLED}, "
+            "or by a limit knob that is not a number"
+        )
         checks = [Check("route on", job.evaluate(enabled) is True, enabled, "route off", off)]
         for limit, count, text in (
-            ("max_jobs", running.total(), knobs.max_jobs),
-            ("max_idle_jobs", running["false"], knobs.max_idle_jobs),
+            ("max_jobs", len(statuses), knobs.max_jobs),
+            ("max_idle_jobs", sum(s not in ("2", "6") for s in statuses), knobs.max_idle_jobs),
         ):
             value = self._expand(text)
-            room = f"{count} < ({value})" + (f" || ({value}) < 0" if "idle" in limit else "")
-            full = f"it has {count} such jobs, and {limit} is {value}"
+            room = f"{count} < {value}"
+            full = f"it has {count} such jobs, and {limit} is {job.evaluate(value)}"
             checks.append(Check(limit, job.evaluate(room) is True, room, "route full", full))
         if (overall := self._knobs.get("JOB_ROUTER_MAX_JOBS", "-1")) != "-1":
             managed = len(self._host.values("RoutedFromJobId isnt undefined", []))
@@ -173,7 +197,7 @@ class Explainer:
         """What the router asks of any job."""
         status = _STATUS.get(job.literal("JobStatus"), "not idle")
         tests = [
-            ("idle", "JobStatus == 1", f"job is {status}", "only idle jobs are routed"),
+            ("idle", "JobStatus == 1", f"job is {status}", "the router takes only idle jobs"),
             (
                 "free",
                 'Managed isnt "External" && Managed isnt "ScheddDone"',

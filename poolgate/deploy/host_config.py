@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from poolgate.condor.expressions import parses
 from poolgate.condor.host import Host, split_list
 from poolgate.deploy.render import Files, write_files
 from poolgate.deploy.roles import Role
@@ -42,7 +43,7 @@ def folders(role: Role, host: Host) -> tuple[Path, Path | None]:
 
 
 @contextmanager
-def staged(host: Host, files: Files) -> Iterator[Host]:
+def _staged(host: Host, files: Files) -> Iterator[Host]:
     """The host's config as it would be with `files`, which are not yet in place."""
     real, root = config_dir(host), host.root_config()
     with tempfile.TemporaryDirectory() as name:
@@ -59,8 +60,13 @@ def staged(host: Host, files: Files) -> Iterator[Host]:
         yield host.with_config(Path(name, "condor_config"))
 
 
-def conflicts(policy: Policy, role: Role, host: Host) -> Iterator[str]:
-    """What else in the config, with our files in it, would keep them from working."""
+def conflicts(policy: Policy, role: Role, host: Host, files: Files) -> list[str]:
+    """What else in the host's config would keep `files` from working."""
+    with _staged(host, files) as future:
+        return list(_conflicts(policy, role, future))
+
+
+def _conflicts(policy: Policy, role: Role, host: Host) -> Iterator[str]:
     found = re.search(r"CondorVersion: ((\d+)\S+)", host.run("condor_version"))
     if found and int(found[2]) < OLDEST_HTCONDOR:
         yield f"this is HTCondor {found[1]}; poolgate needs {OLDEST_HTCONDOR}.0 or newer"
@@ -93,6 +99,12 @@ def _schedd_conflicts(policy: Policy, host: Host) -> Iterator[str]:
     if not policy.routes:
         return
     yield from _old_style_routes(host)
+    scan = host.knob("JOB_ROUTER_SOURCE_JOB_CONSTRAINT", "JOB_ROUTER")
+    if scan and not parses(scan):
+        yield (
+            f"the router would exit on JOB_ROUTER_SOURCE_JOB_CONSTRAINT = {scan}; in "
+            f"{_set_in(host, 'JOB_ROUTER_SOURCE_JOB_CONSTRAINT')}, set it without its old value"
+        )
     for knob in ("JOB_ROUTER_SCHEDD1_NAME", "JOB_ROUTER_SCHEDD2_NAME"):
         if host.knob(knob, "JOB_ROUTER"):
             yield (
@@ -131,7 +143,17 @@ def _ce_conflicts(policy: Policy, host: Host) -> Iterator[str]:
         },
     )
     yield from _old_style_routes(host)
+    yield from _other_batch_system(policy.ce.batch, host)
     yield from _missing_methods(host, "SCHEDD", "WRITE", set(policy.ce.credentials))
+
+
+def _other_batch_system(batch: str, host: Host) -> Iterator[str]:
+    names = split_list(host.knob("JOB_ROUTER_ROUTE_NAMES", "JOB_ROUTER"))
+    theirs = [host.knob(f"JOB_ROUTER_ROUTE_{n}", "JOB_ROUTER") for n in names if n != "PoolgateCE"]
+    found = [re.search(r"(?i)GridResource\W+batch (\w+)", text) for text in theirs]
+    used = {match[1].lower() if match else "condor" for match in found}
+    if used and batch not in used:
+        yield f"ce.batch is {batch}, but this CE's routes lead to {', '.join(sorted(used))}; set it"
 
 
 def _overwritten(host: Host, needed: dict[str, str]) -> Iterator[str]:

@@ -37,9 +37,7 @@ def plan_install(policy: Policy, policy_path: Path, role: Role, host: Host) -> F
     files = role_files(policy, policy_path, role, *host_config.folders(role, host))
     if role == "schedd":
         files[host_config.config_dir(host) / CLOSING] = None
-    problems = exercise(policy, role, host)
-    with host_config.staged(host, files) as future:
-        problems += host_config.conflicts(policy, role, future)
+    problems = exercise(policy, role, host) + host_config.conflicts(policy, role, host, files)
     if problems:
         raise PoolgateError("\n".join([*problems, "Nothing was changed."]))
     return files

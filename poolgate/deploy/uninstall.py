@@ -55,22 +55,21 @@ def bring_jobs_home(host: Host, recall_running: bool) -> None:
     host.reconfig()
     wait_for("the routes to close", lambda: host.live_knob(routes.ALL_ENABLED) == "false", 60)
     router = host.knob("JOB_ROUTER_NAME", "JOB_ROUTER")
-    sources: set[tuple[str, ...]] = set()
+    log.info("Recalling routed jobs")
 
     def all_home() -> bool:
-        copies = host.values(routes.IS_COPY, ["RoutedFromJobId"])
-        if copies and not sources:
-            log.info("Recalling %d routed job(s)", len(copies))
-        sources.update(copies)
         queue.remove_copies(host, "true", "poolgate: the routes are being removed")
         managed = host.values(
             f'Managed =?= "External" && ManagedManager =?= "{router}"',
             ['strcat(ClusterId, ".", ProcId)'],
         )
-        return not copies and sources.isdisjoint(managed)
+        on_other_routes = f"isString(RoutedFromJobId) && !({routes.IS_COPY})"
+        theirs = host.values(on_other_routes, ["RoutedFromJobId"])
+        return not host.has_job(routes.IS_COPY) and set(managed) <= set(theirs)
 
     wait_for(
-        "routed jobs to come home. The routes stay closed; if a CE is down, remove its copies "
+        "routed jobs to come home. The routes stay closed. Is the job router running? "
+        "If a CE is down, remove its copies "
         f"with condor_rm -forcex -constraint '{routes.IS_COPY}' and uninstall again",
         all_home,
         RECALL_SECONDS,

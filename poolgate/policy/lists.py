@@ -79,6 +79,10 @@ class ListSpec(Freshness):
     allow_insecure_http: bool = False
 
     @property
+    def is_by_line(self) -> bool:
+        return self.format not in GROUPED_FORMATS
+
+    @property
     def urls(self) -> list[str]:
         return [source for source in self.source if isinstance(source, str)]
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from poolgate.condor.expressions import mentions
 from poolgate.policy import values
 from poolgate.policy.lists import GROUPED_FORMATS, SITECONF_LIST, ListSpec, LocalGroups
 from poolgate.policy.section import KeyProblemError, Section, suggest
@@ -78,7 +79,9 @@ class Route(Edits):
         return self.credentials
 
     @model_validator(mode="after")
-    def _one_destination(self) -> Self:
+    def _can_route(self) -> Self:
+        if self.requirements and mentions(self.requirements, "TARGET"):
+            raise KeyProblemError("sees only the job itself; remove TARGET.", "requirements")
         if not self.ce and not self.schedd:
             raise ValueError("has no destination; add `ce: HOST:PORT`, or `schedd`")
         if self.pool and (self.ce or self.schedd == "local"):

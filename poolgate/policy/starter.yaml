@@ -39,6 +39,7 @@ routes:
 # ce:
 #   allow: [site-users]
 #   shared_account: siteusers     # or one for each person:  accounts: [a grid-mapfile list]
+#   batch: condor                 # or slurm, pbs, lsf, sge
 #   exclusive: false              # true refuses everyone else, other VOs too
 
 # low_latency: true               # shorter timers, for small pools

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from poolgate.condor.expressions import mentions
 from poolgate.policy.schema import Edits, Policy, Route, knob_name
 from poolgate.router.identity import (
     MAP,
@@ -106,20 +107,22 @@ class Knobs:
     """A route's run-time settings, as config text that reads the admin's knobs."""
 
     prefix: str
-    enabled: str
+    switches: list[str]  # the route is on if all are true
     max_jobs: str
     max_idle_jobs: str
 
     @classmethod
     def of(cls, name: str, route: Route) -> "Knobs":
         prefix = f"POOLGATE_ROUTE_{knob_name(name)}"
-        switches = is_switched_on(ALL_ENABLED), is_switched_on(f"{prefix}_ENABLED", route.enabled)
-        return cls(
-            prefix,
-            " && ".join(switches),
-            f"$({prefix}_MAX_JOBS:{route.max_jobs})",
-            f"$({prefix}_MAX_IDLE_JOBS:{route.max_idle_jobs})",
-        )
+        total = f"$({prefix}_MAX_JOBS:{route.max_jobs})"
+        idle = f"$({prefix}_MAX_IDLE_JOBS:{route.max_idle_jobs})"
+        switches = [
+            is_switched_on(ALL_ENABLED),
+            is_switched_on(f"{prefix}_ENABLED", route.enabled),
+            # For a limit that it cannot read, the router would quietly use its own default.
+            f'regexp("^[0-9]+/[0-9]+$", "{total}/{idle}")',
+        ]
+        return cls(prefix, switches, f'int("{total}")', f'int("{idle}")')
 
 
 def is_switched_on(knob: str, default: bool = True) -> str:
@@ -138,7 +141,11 @@ def edit_commands(edits: Edits) -> list[str]:
         else f"SET {name} {str(value).lower()}"
         for name, value in edits.set.items()
     ]
-    expressions = [f"SET {name} {text}" for name, text in edits.set_expressions.items()]
+    # `RequestMemory: RequestMemory * 2` means the old value, not a loop.
+    expressions = [
+        f"{'EVALSET' if mentions(text, name) else 'SET'} {name} {text}"
+        for name, text in edits.set_expressions.items()
+    ]
     return literals + expressions + [f"DELETE {name}" for name in edits.delete]
 
 

@@ -39,7 +39,7 @@ def has_halved(before: Collection[str], lost: int) -> bool:
     return len(before) >= SHRINK_FLOOR and lost > len(before) / 2
 
 
-def doubt(last: Listing | None, new: Listing, change: Change) -> str | None:
+def doubt(last: Listing | None, new: Listing, change: Change, by_line: bool) -> str | None:
     """Why a fetched listing should not replace the last good one."""
     if not new.members:
         return None if last is not None and not last.members else "it is empty"
@@ -48,20 +48,19 @@ def doubt(last: Listing | None, new: Listing, change: Change) -> str | None:
     lost = change.removed
     if has_halved(last.members, len(lost)):
         return f"it has lost {len(lost)} of its {len(last.members)} members"
-    # An error message of one word reads as a username.
-    is_one_new_word = (
-        lost and len(new.members) == 1 and is_username(new.members[0]) and change.added
-    )
-    if is_one_new_word or (any(map(is_dn, last.members)) and not any(map(is_dn, new.members))):
-        return f"it does not look like the same list, and starts with {new.members[0]!r}"
+    if any(map(is_dn, last.members)) and not any(map(is_dn, new.members)):
+        return f"it has no DN left, and starts with {new.members[0]!r}"
     for kind in ("accounts", "groups"):  # as when a server hides them from our credential
         before, after = getattr(last, kind), getattr(new, kind)
         if (before and not after) or has_halved(before, len(before) - len(after)):
             return f"its members have lost their {kind}"
-    # A file that was served while being written arrives whole, as far as HTTP knows.
     tail = new.members[-1]
-    if change.added[-1:] == [tail] and any(member.startswith(tail) for member in lost):
-        return f"it seems cut short, at {tail!r}"
+    if by_line and lost and change.added[-1:] == [tail]:
+        if len(new.members) == 1 and is_username(tail):  # as "Forbidden" would be
+            return f"it is now just the word {tail!r}"
+        # A file that was served while being written arrives whole, as far as HTTP knows.
+        if any(member.startswith(tail) for member in lost):
+            return f"it seems cut short, at {tail!r}"
     return None
 
 

@@ -111,7 +111,7 @@ class Refresher:
         last = self.store.listing(name) if attempt.last.digest else None
         change = compare(last, new)
         trusted = accepted or is_own_word(spec, source)
-        reason = None if trusted else doubt(last, new, change)
+        reason = None if trusted else doubt(last, new, change, spec.is_by_line)
         if last:
             new.former_people = former_people(last, new, self.policy.identity)
             attempt.remarks = [remark for remark in new.remarks if remark not in last.remarks]

@@ -37,9 +37,8 @@ def describe(source: str | Path) -> str:
 
 def is_own_word(spec: ListSpec, source: str | Path) -> bool:
     """Whether this is a file that the admin writes, rather than one that comes from others."""
-    by_line = spec.format in ("plain", "grid-mapfile", "ban-mapfile", "tokens")
     is_local = isinstance(source, Path) and not Path(os.path.realpath(source)).is_relative_to(CVMFS)
-    return by_line and is_local and source == spec.source[0]  # a fallback copy may be stale
+    return spec.is_by_line and is_local and source == spec.source[0]  # a fallback may be stale
 
 
 def origin_of(spec: ListSpec, source: str | Path, is_ban: bool) -> str:

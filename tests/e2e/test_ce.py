@@ -4,7 +4,7 @@ from poolgate.testbed.accounts import dn_of
 from poolgate.testbed.credentials import person_name
 from poolgate.testbed.layout import write_secret
 from poolgate.waiting import wait_for
-from tests.e2e.pools import token_of
+from tests.e2e.pools import NEVER_STARTS, token_of
 
 REFUSAL = "not on this CE's user list"
 
@@ -28,7 +28,14 @@ def test_a_routed_job_that_the_ce_refuses_is_held_with_the_reason(pools):
 
     where = "JobStatus == 5 && RoutedFromJobId is undefined"
     assert REFUSAL in pools.wait_at("submit", job, "HoldReason", where=where)[0]
-    assert REFUSAL in pools.explain(job, status=0)["routes"][0]["detail"]
+    detail = pools.explain(job, status=0)["routes"][0]["detail"]
+    assert REFUSAL in detail
+
+    pools.append("at-ce.txt", dn_of("alice"))
+    pools.poolgate("lists", "refresh")
+    assert pools.bed.run(*detail.split()[-2:], user="alice").returncode == 0  # explain's remedy
+    pools.wait_at("submit", job, where="JobStatus != 5 && RoutedFromJobId is undefined")
+    assert job.wait_for_output() == "hello from sitealice"
 
 
 def test_scitokens_are_admitted_by_issuer_and_subject(pools):
@@ -113,3 +120,5 @@ def test_a_ce_whose_router_has_the_schedds_routers_name_still_routes(pools):
     job = pools.submit("alice", "request_memory = 3000")
     found = wait_for("the job", lambda: job.values("RouteName", "maxMemory", pool="site"))
     assert found == ["PoolgateCE", "3000"]
+    unspecified = pools.submit("alice", NEVER_STARTS, to_ce=True)
+    assert pools.wait_at("site", unspecified, "maxMemory") == ["undefined"]

@@ -35,7 +35,7 @@ def test_good_config_passes(checked):
         ("routes", "JobUniverse =?= 5", "(JobUniverse", "routes.one: HTCondor's router does not"),
         ("routes", "REQUIREMENTS .ProcId isnt", "Requirements = .ProcId isnt", "outsider"),
         ("routes", "SET A 1", "SET A (1", "routes.one.set.A"),
-        ("routes", "  GridResource =", "  Grid =", "routes.one: the routed job goes to"),
+        ("routes", "SET GridResource", "SET Grid", "routes.one: the routed job goes to"),
         ("identity", "EVALSET PoolgateSubmitter", "EVALSET Other", "identity: "),
         ("ce", "!$(POOLGATE_CE_GOVERNS)", "true", "ce: the submit requirement"),
     ],

@@ -28,6 +28,7 @@ def test_a_bad_policy_or_a_conflict_leaves_the_old_config_live(pools):
         "DAEMON_LIST = MASTER SCHEDD": "drops JOB_ROUTER",
         "JOB_ROUTER_SCHEDD2_NAME = other": "another schedd",
         "JOB_ROUTER_ENTRIES = [ name = 1 ]": "would switch off JOB_ROUTER_ENTRIES",
+        "JOB_ROUTER_SOURCE_JOB_CONSTRAINT = && A": "the router would exit",
         "QUEUE_ALL_USERS_TRUSTED = true": "anyone can submit as anyone",
         "SEC_CLIENT_AUTHENTICATION_METHODS = FS": "no method for a proxy",
     }.items():
@@ -43,11 +44,13 @@ def test_a_bad_policy_or_a_conflict_leaves_the_old_config_live(pools):
     [
         ("CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS = false", "each DN is a pattern"),
         ("CERTIFICATE_MAPFILE = /dev/null", "includes no folder"),
+        ('JOB_ROUTER_ROUTE_Condor_Pool = GridResource = "batch slurm"', "routes lead to slurm"),
     ],
 )
 def test_a_ce_that_could_not_enforce_the_list_is_refused(pools, line, cause):
     pools.configure(line, pool="ce")
     assert cause in pools.poolgate("install", "--role", "ce", status=1).stderr
+    assert cause in pools.poolgate("check").stderr
     assert not drop_ins(pools, "ce")
 
 

@@ -19,7 +19,12 @@ def test_knobs_switch_a_route_off_and_change_its_limits(pools):
     pools.configure("POOLGATE_ROUTE_lpc_ENABLED = true # a slip: this is part of the value")
     pools.assert_left_alone(first, second)
 
-    pools.configure("POOLGATE_ROUTE_lpc_ENABLED = True\nPOOLGATE_ROUTE_lpc_MAX_IDLE_JOBS = 1")
+    pools.configure("POOLGATE_ROUTE_lpc_ENABLED = True\nPOOLGATE_ROUTE_lpc_MAX_IDLE_JOBS = 1k")
+    pools.assert_left_alone(first, second)
+    assert pools.verdict(first) == "route off"
+    assert "MAX_IDLE_JOBS = 1k cannot be read" in pools.poolgate("check", status=1).stderr
+
+    pools.configure("POOLGATE_ROUTE_lpc_MAX_IDLE_JOBS = 1")
     wait_for("one job to be routed", lambda: pools.copy_of(first) or pools.copy_of(second))
     taken, waiting = (first, second) if pools.copy_of(first) else (second, first)
     pools.assert_left_alone(waiting)
@@ -41,7 +46,7 @@ def test_requirements_and_edits_reach_the_site_as_written(pools):
     pools.policy["routes"]["lpc"] |= {
         "requirements": r'RequestCpus <= 2 && regexp("^a\\.b$", Label ?: "a.b")',
         "set": {"Note": AWKWARD, "MaxWallTimeMins": 1440, "Flag": True},
-        "set_expressions": {"Twice": "RequestCpus * 2"},
+        "set_expressions": {"Twice": "RequestCpus * 2", "JobPrio": "JobPrio + 5"},
         "delete": ["Secret"],
     }
     pools.policy["ce"]["set"] = {"AtTheCE": "yes"}
@@ -53,6 +58,7 @@ def test_requirements_and_edits_reach_the_site_as_written(pools):
         "site", job, "Note", "MaxWallTimeMins", "Flag", "Twice", "Secret", "AtTheCE"
     )
     assert found == [AWKWARD, "1440", "true", "4", "undefined", "yes"]
+    assert job.values("JobPrio", pool="site") == ["5"]
     assert job.values("Secret", "Note", where=f"!({IS_COPY})") == ["1", "undefined"]
     pools.assert_left_alone(*refused)
     assert {pools.verdict(job) for job in refused} == {"requirements unmet"}

@@ -181,7 +181,7 @@ def test_a_one_word_error_is_not_a_list_of_usernames(workspace, web):
     web.pages["/users"] = "alice\nbob\n"
     workspace.refresh()
     web.pages["/users"] = "Forbidden"
-    assert "does not look like the same list" in workspace.refresh(status=1).stderr
+    assert "just the word" in workspace.refresh(status=1).stderr
 
 
 def test_https_checks_the_server_and_sends_credentials_home_only(workspace, tls):
