@@ -1,13 +1,20 @@
 """Write files whole, so that a reader, a crash or a full disk never finds half of one."""
 
 import fcntl
+import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
+
+from poolgate.errors import PoolgateError
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+STATE_FORMAT = 1
 
 
 def make_folder(path: Path) -> None:
@@ -56,3 +63,20 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def read_state(path: Path, build: Callable[[dict[str, Any]], T]) -> T | None:
+    """None if there is no such file."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if (version := stored.pop("format")) != STATE_FORMAT:
+            raise PoolgateError(f"{path} has format {version}; upgrade poolgate")
+        return build(stored)
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise PoolgateError(f"{path} is damaged; restore it, or delete it") from None
+
+
+def write_state(path: Path, values: dict[str, Any]) -> None:
+    write_whole(path, json.dumps({"format": STATE_FORMAT, **values}, indent=1) + "\n")

@@ -17,6 +17,8 @@ COMMANDS = {
     "uninstall": "Take poolgate out of this host's HTCondor.",
     "lists": "Refresh and inspect the lists of people.",
     "explain": "Say why a job is routed, or is not.",
+    "frontend": "Keep the right pilots coming at each entry.",
+    "pilot": "Start a pilot by hand, and make what it needs.",
     "demo": "Route a job through real HTCondor pools on loopback.",
     "testbed": "Try a policy by hand, on real HTCondor pools on loopback.",
 }

@@ -1,6 +1,6 @@
 import click
 
-from poolgate.cli.options import current_policy, dry_run_option, policy_option
+from poolgate.cli.options import current_policy, dry_run_option, entry_option, policy_option
 from poolgate.cli.output import print_changes
 from poolgate.condor.host import Host
 from poolgate.deploy import install as deploy
@@ -16,16 +16,17 @@ from poolgate.deploy.schedule import apply_schedule, is_scheduled, schedule_file
     type=click.Choice(["cron", "systemd"]),
     help="Also have the lists refreshed every five minutes.",
 )
+@entry_option
 @policy_option
 @dry_run_option
-def install(role: Role, schedule: str | None, dry_run: bool) -> None:
+def install(role: Role, schedule: str | None, entry: str | None, dry_run: bool) -> None:
     """Check a role's config, put it in config.d, and have the daemons load it.
 
     Example: poolgate install --role schedd --schedule systemd
     """
     policy, path = current_policy()
     host = Host()
-    files = deploy.plan_install(policy, path, role, host)
+    files = deploy.plan_install(policy, path, role, host, entry)
     timer = schedule_files(schedule, path, host) if schedule else {}
     changed = changes(files | timer)
     if not dry_run:

@@ -27,7 +27,16 @@ policy_option = click.option(
     "then /etc/poolgate/poolgate.yaml.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+entry_option = click.option(
+    "--entry", help="With --role startd: take the jobs that this entry takes."
+)
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would change.")
+
+
+def duration(text: str) -> int:
+    from poolgate.policy.values import parse_duration
+
+    return parse_duration(text)
 
 
 def policy_path() -> Path:
@@ -36,8 +45,12 @@ def policy_path() -> Path:
     return find_policy(click.get_current_context().meta.get(_POLICY))
 
 
-def current_policy() -> tuple["Policy", Path]:
-    from poolgate.policy.loading import load_policy
+def current_policy(optional: bool = False) -> tuple["Policy", Path]:
+    """An `optional` one is empty if none is named and there is none in the usual place."""
+    from poolgate.policy.loading import DEFAULT_PATH, load_policy
+    from poolgate.policy.schema import Policy
 
     path = policy_path()
+    if optional and path == DEFAULT_PATH and not path.exists():
+        return Policy(), path
     return load_policy(path), path

@@ -1,9 +1,11 @@
 """ClassAd expressions, through the bindings. This is the only module that imports them."""
 
+import json
 import os
 import re
-from collections.abc import Mapping
-from functools import cache
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -80,6 +82,70 @@ def load_maps(maps: Mapping[str, Path]) -> None:
     finally:
         os.environ.clear()
         os.environ.update(before)
+
+
+class Expr(str):
+    """An attribute's value that is an expression, not a string."""
+
+    __slots__ = ()
+
+
+Value = str | int | float | bool
+Attrs = dict[str, Value]  # by lower-case name
+
+
+def from_json(ad: Mapping[str, Any]) -> Attrs:
+    """HTCondor's JSON writes an expression as "/Expr(...)/", and undefined as null."""
+    return {
+        name.lower(): value if type(value) in (int, float, bool) else _from_json(value)
+        for name, value in ad.items()
+    }
+
+
+def _from_json(value: Any) -> Value:
+    if isinstance(value, str):
+        return Expr(value[6:-2]) if value[:6] == "/Expr(" and value[-2:] == ")/" else value
+    if isinstance(value, list):
+        return Expr(f"{{{', '.join(source_of(_from_json(each)) for each in value)}}}")
+    if isinstance(value, dict):
+        return Expr(f"[{'; '.join(f'{k} = {source_of(_from_json(v))}' for k, v in value.items())}]")
+    return Expr("undefined") if value is None else value
+
+
+def to_json(attrs: Attrs) -> dict[str, Value]:
+    return {k: f"/Expr({v})/" if isinstance(v, Expr) else v for k, v in attrs.items()}
+
+
+def source_of(value: Value) -> str:
+    return value if isinstance(value, Expr) else json.dumps(value, ensure_ascii=False)
+
+
+@lru_cache(maxsize=4096)
+def tree_of(expression: str) -> Any:
+    """What does not parse evaluates to an error."""
+    _load_functions()
+    try:
+        return _classad().ExprTree(expression)
+    except (_classad().ClassAdException, SyntaxError):
+        return _classad().ExprTree("error")
+
+
+def ad_of(attrs: Iterable[tuple[str, Value]]) -> Any:
+    """For tree_of(...).eval(my, target)."""
+    return _classad().ClassAd({k: tree_of(v) if isinstance(v, Expr) else v for k, v in attrs})
+
+
+def evaluate(expression: str, attrs: Attrs) -> Any:
+    """The value in one ad; None if it is undefined or an error."""
+    value = tree_of(expression).eval(ad_of(attrs.items()))
+    return None if isinstance(value, _classad().Value) else value
+
+
+@cache
+def _load_functions() -> None:
+    """With classad2 alone, stringListMember() and others quietly give errors."""
+    if "htcondor2" not in sys.modules:
+        load_maps({})
 
 
 class Job:

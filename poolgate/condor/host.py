@@ -4,7 +4,9 @@ The tools always match the daemons' version. The Python bindings need not, and t
 authenticate; they also hold one configuration a process, where a CE's host has two.
 """
 
+import json
 import os
+import pwd
 import re
 import shutil
 import subprocess
@@ -12,6 +14,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from poolgate.condor.expressions import Attrs, from_json
 from poolgate.errors import PoolgateError
 
 TOOL_TIMEOUT_SECONDS = 300
@@ -26,6 +29,13 @@ class NoHTCondorError(PoolgateError):
 class Host:
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
     launcher: tuple[str, ...] = ()  # put before each command
+    timeout: int = TOOL_TIMEOUT_SECONDS
+    account: pwd.struct_passwd | None = None  # to run commands as, if not ourselves
+    inherited: tuple[int, ...] = ()  # descriptors that commands keep open
+
+    @property
+    def account_name(self) -> str:
+        return (self.account or pwd.getpwuid(os.geteuid())).pw_name
 
     def with_config(self, root_config: str | Path | None) -> "Host":
         named = {"CONDOR_CONFIG": str(root_config)} if root_config else {}
@@ -49,9 +59,12 @@ class Host:
         # cron's PATH lacks sbin, where condor_reconfig lives.
         return shutil.which(tool, path=self.environment.get("PATH", os.defpath) + ":/usr/sbin")
 
-    def attempt(self, tool: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    def attempt(
+        self, tool: str, *arguments: str | Path, stdin: str = ""
+    ) -> subprocess.CompletedProcess[str]:
         if not (program := self.find(tool)):
             raise NoHTCondorError(f"{tool} is not on PATH; install HTCondor 23.0 or newer")
+        account = self.account
         try:
             return subprocess.run(
                 # Ads are UTF-8 whatever the locale.
@@ -60,19 +73,24 @@ class Host:
                     program,
                     *(str(a).encode(errors="surrogateescape") for a in arguments),
                 ],
-                env=self.environment,
-                stdin=subprocess.DEVNULL,
+                env=self.environment | ({"HOME": account.pw_dir} if account else {}),
+                cwd="/" if account else None,
+                user=account and account.pw_uid,
+                group=account and account.pw_gid,
+                extra_groups=account and os.getgrouplist(account.pw_name, account.pw_gid),
+                pass_fds=self.inherited,
+                input=stdin,
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
-                timeout=TOOL_TIMEOUT_SECONDS,
+                timeout=self.timeout,
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            raise PoolgateError(f"{tool} gave no answer in {TOOL_TIMEOUT_SECONDS} s") from None
+            raise PoolgateError(f"{tool} gave no answer in {self.timeout} s") from None
 
-    def run(self, tool: str, *arguments: str | Path) -> str:
-        done = self.attempt(tool, *arguments)
+    def run(self, tool: str, *arguments: str | Path, stdin: str = "") -> str:
+        done = self.attempt(tool, *arguments, stdin=stdin)
         if done.returncode:
             raise PoolgateError(f"{tool} failed: {(done.stderr or done.stdout).strip()}")
         return done.stdout
@@ -129,6 +147,14 @@ class Host:
         )
         rows = (line.split("\t") for line in output.split("\n"))
         return [tuple(row[1:]) for row in rows if row[0] == "row" and len(row) == len(columns)]
+
+    def ads(self, *command: str) -> list[Attrs]:
+        """What condor_q or condor_status finds."""
+        output = self.run(*command, "-json")
+        try:
+            return list(map(from_json, json.loads(output.strip() or "[]", strict=False)))
+        except ValueError:
+            raise PoolgateError(f"{command[0]}'s answer was cut short") from None
 
     def has_job(self, constraint: str, *options: str) -> bool:
         return bool(self.values(constraint, ["ClusterId"], "-limit", "1", *options))

@@ -10,6 +10,8 @@ from poolgate.deploy import exercise, host_config
 from poolgate.deploy.publish import lists_used
 from poolgate.deploy.render import changes, role_files
 from poolgate.deploy.roles import ROLES_WITH_MAPS, Role, host_for, installed_version
+from poolgate.frontend.credentials import credential_problem, token_warnings
+from poolgate.frontend.lanes import lanes_of
 from poolgate.policy.schema import Policy
 from poolgate.router.ce import own_accounts
 from poolgate.site_lists.listing import Listing, SourceError, is_username
@@ -36,6 +38,11 @@ def check(policy: Policy, policy_path: Path, host: Host) -> Findings:
             found.errors += exercise.exercise(policy, role, host)
             found.exercised.append(role)
             _check_on_host(policy, policy_path, role, host, found)
+    if policy.frontend:
+        found.warnings += token_warnings(policy.frontend)
+        for lane in lanes_of(policy, {}):
+            if problem := credential_problem(lane.credential):
+                found.warnings.append(f"frontend.entries.{lane.name}: {': '.join(problem)}")
     listings = _read_lists(policy, found)
     found.warnings += _about_people(policy, listings)
     return found

@@ -12,7 +12,7 @@ from pathlib import Path
 from poolgate.condor.expressions import Job, parse_jobs
 from poolgate.condor.host import Host
 from poolgate.deploy.render import drop_ins
-from poolgate.deploy.roles import Role, map_path
+from poolgate.deploy.roles import Role
 from poolgate.files import write_whole
 from poolgate.policy.schema import Edits, Policy
 from poolgate.router import ce, identity, routes
@@ -56,7 +56,7 @@ def alone(policy: Policy, role: Role, host: Host) -> Iterator[tuple[Host, Policy
         text = "".join(d.text for d in drop_ins(policy, folder / "policy", role).values())
         write_whole(folder / "condor_config", f"LOCAL_DIR = {folder}\nUID_DOMAIN = trial\n{text}")
         clean = Host({k: v for k, v in host.environment.items() if "_CONDOR_" not in k.upper()})
-        maps = {identity.MAP if role == "schedd" else ce.MAP: map_path(policy, role)}
+        maps = {identity.MAP if role == "schedd" else ce.MAP: policy.map_path(role)}
         yield clean.with_config(folder / "condor_config").with_maps(maps), policy, folder
 
 
@@ -92,7 +92,7 @@ def _exercise_schedd(policy: Policy, host: Host) -> Iterator[str]:
                 jobs[-1]["ScitokensFile"] = "/trial"
                 jobs[-1][identity.SUBMITTER] = f"{name}@trial"  # forged, for the outsider
         jobs.append(_job(len(jobs) + 1, "(outsider)"))
-        file.write(map_path(staged, "schedd"))
+        file.write(staged.map_path("schedd"))
         stamped = transform_jobs(tools, [identity.TRANSFORM], jobs, folder)
         expected = [job.literal("User") for job in jobs]
         if [job.literal(identity.SUBMITTER) for job in stamped] != expected:
@@ -111,7 +111,7 @@ def _exercise_ce(policy: Policy, host: Host) -> Iterator[str]:
     with alone(policy, "ce", host) as (tools, staged, folder):
         file = MapFile()
         file.add("until", ["member"], str(2**40))
-        file.write(map_path(staged, "ce"))
+        file.write(staged.map_path("ce"))
         jobs = [_job(1, "member"), _job(2, policy.ce.refused_account)]
         routed, complaints = route_jobs(tools, jobs[:1], folder)
         as_schedd = tools.with_knobs(

@@ -11,7 +11,7 @@ from poolgate.condor.host import Host, split_list
 from poolgate.deploy import membership
 from poolgate.deploy.exercise import transform_jobs
 from poolgate.deploy.render import drop_ins
-from poolgate.deploy.roles import map_path, version_knob
+from poolgate.deploy.roles import version_knob
 from poolgate.errors import PoolgateError, UsageError
 from poolgate.policy.schema import Policy, Route
 from poolgate.router import identity, routes
@@ -63,7 +63,7 @@ class _Copy:
 class Explainer:
     def __init__(self, policy: Policy, policy_path: Path, host: Host) -> None:
         self._policy, self._policy_path = policy, policy_path
-        maps = {identity.MAP: map_path(policy, "schedd")}
+        maps = {identity.MAP: policy.map_path("schedd")}
         self._host, self._tools = host, host.with_maps(maps)
         load_maps(maps)
         self._domain = host.live_knob("UID_DOMAIN")
@@ -231,6 +231,6 @@ class Explainer:
                     "the admin runs `poolgate install --role schedd`"
                 ]
         if job.evaluate(identity.MAP_VERSION) is None:
-            path = map_path(self._policy, "schedd")
+            path = self._policy.map_path("schedd")
             notes.append(f"cannot read {path}, so nobody is listed; `lists refresh` writes it")
         return notes

@@ -13,7 +13,7 @@ from poolgate.deploy.render import Files, write_files
 from poolgate.deploy.roles import Role
 from poolgate.errors import PoolgateError
 from poolgate.policy.schema import Credential, Policy
-from poolgate.router import ce, identity, routes
+from poolgate.router import ce, identity, pilot_tokens, routes
 
 OLDEST_HTCONDOR = 23
 _METHODS = {"proxy": "SSL", "scitoken": "SCITOKEN", "idtoken": "(ID)?TOKEN"}
@@ -74,6 +74,12 @@ def _conflicts(policy: Policy, role: Role, host: Host) -> Iterator[str]:
         yield from _schedd_conflicts(policy, host)
     elif role == "ce":
         yield from _ce_conflicts(policy, host)
+    elif role == "central-manager" and policy.frontend:
+        for level in ("ADVERTISE_STARTD", "ADVERTISE_MASTER"):
+            yield from _overwritten(host, {f"ALLOW_{level}": f"*@{pilot_tokens.USER_DOMAIN}"})
+            yield from _missing_methods(host, "COLLECTOR", level, {"idtoken"})
+    elif role == "startd" and "=?= true" not in host.knob("START", "STARTD"):
+        yield f"{_set_in(host, 'START')} replaces START; there, set POOLGATE_START instead"
 
 
 def _schedd_conflicts(policy: Policy, host: Host) -> Iterator[str]:
@@ -94,6 +100,11 @@ def _schedd_conflicts(policy: Policy, host: Host) -> Iterator[str]:
     if policy.routes:
         needed |= {"DAEMON_LIST": "JOB_ROUTER", "JOB_ROUTER_ROUTE_NAMES": "Poolgate"}
     yield from _overwritten(host, needed)
+    if policy.frontend and pilot_tokens.USER_DOMAIN not in host.knob("START_VANILLA_UNIVERSE"):
+        yield (
+            f"{_set_in(host, 'START_VANILLA_UNIVERSE')} replaces START_VANILLA_UNIVERSE, which "
+            "keeps users' pilots apart; there, start it with $(START_VANILLA_UNIVERSE) &&"
+        )
     if host.is_true("QUEUE_ALL_USERS_TRUSTED"):
         yield "with QUEUE_ALL_USERS_TRUSTED, anyone can submit as anyone; set it to false"
     if not policy.routes:
@@ -122,6 +133,8 @@ def _ce_conflicts(policy: Policy, host: Host) -> Iterator[str]:
             pwd.getpwnam(getattr(policy.ce, key) or "root")
         except KeyError:
             yield f"ce.{key}: this host has no account {getattr(policy.ce, key)}; create it"
+    if policy.ce.priority and policy.ce.priority.fqan and not host.is_true("USE_VOMS_ATTRIBUTES"):
+        yield "ce.priority.fqan needs USE_VOMS_ATTRIBUTES = true, and the VO's files in vomsdir"
     if not mapfiles_dir(host):
         yield (
             "the CE's CERTIFICATE_MAPFILE includes no folder for our lines; add one, as in "

@@ -18,7 +18,7 @@ from poolgate.deploy.render import (
     role_files,
     write_files,
 )
-from poolgate.deploy.roles import DROP_INS, Role, host_for, map_path, version_knob
+from poolgate.deploy.roles import DROP_INS, ROLES_WITH_MAPS, Role, host_for, version_knob
 from poolgate.deploy.uninstall import CLOSING, bring_jobs_home
 from poolgate.errors import PoolgateError
 from poolgate.files import locked
@@ -31,10 +31,12 @@ from poolgate.waiting import wait_for
 log = logging.getLogger(__name__)
 
 
-def plan_install(policy: Policy, policy_path: Path, role: Role, host: Host) -> Files:
+def plan_install(
+    policy: Policy, policy_path: Path, role: Role, host: Host, entry: str | None = None
+) -> Files:
     """The role's files, once HTCondor's tools have passed them, alone and beside the host's own."""
     host = host_for(role, host)
-    files = role_files(policy, policy_path, role, *host_config.folders(role, host))
+    files = role_files(policy, policy_path, role, *host_config.folders(role, host), entry)
     if role == "schedd":
         files[host_config.config_dir(host) / CLOSING] = None
     problems = exercise(policy, role, host) + host_config.conflicts(policy, role, host, files)
@@ -45,7 +47,7 @@ def plan_install(policy: Policy, policy_path: Path, role: Role, host: Host) -> F
 
 def install(policy: Policy, policy_path: Path, role: Role, host: Host, files: Files) -> None:
     host = host_for(role, host)
-    if role == "central-manager":
+    if role not in ROLES_WITH_MAPS:
         write_files(files)
         host.reconfig()
         return
@@ -56,7 +58,7 @@ def install(policy: Policy, policy_path: Path, role: Role, host: Host, files: Fi
     versions = {d.part: d.version for d in drop_ins(policy, policy_path, role).values()}
     with locked(policy.state_dir):
         publisher.write_map()
-        _check_readable(map_path(policy, role))
+        _check_readable(policy.map_path(role))
         before = as_on_disk(files)
         try:
             if role == "schedd":

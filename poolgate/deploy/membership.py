@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from poolgate.deploy.publish import identity_lists, lists_used
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.listing import is_dn, parse_member
-from poolgate.site_lists.people import CE_DOMAIN, People
+from poolgate.site_lists.people import CE_DOMAIN, stored_people
 from poolgate.site_lists.store import Store
 from poolgate.text.dn import near_miss
 
@@ -24,16 +23,11 @@ class Directory:
     """The stored lists, as the schedd's map sees them."""
 
     def __init__(self, policy: Policy, domain: str, wanted: list[str]) -> None:
-        store = Store(policy.state_dir)
         self._domain = domain
-        # Of the schedd's other lists, only those by person can widen a ban.
-        others = [n for n in lists_used(policy, "schedd") if policy.all_lists[n].format != "plain"]
-        names = {*identity_lists(policy, "schedd"), *others, *wanted}
-        self.listings = {name: store.listing(name) for name in names}
-        self.people = People(policy, self.listings, domain)
+        self.people = stored_people(policy, domain, *wanted)
 
     def look_up(self, list_name: str, member: str) -> Membership:
-        members = self.listings[list_name].members
+        members = self.people.listings[list_name].members
         local = member if is_dn(member) or "@" in member or "," in member else None
         person = {member, *self.people.resolve(member, list_name)}
         person.update(self.people.names_of(local or f"{member}@{self._domain}"))

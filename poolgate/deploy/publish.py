@@ -1,6 +1,5 @@
 """Turn the stored lists into maps, and have the daemons and the queued jobs follow them."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from importlib.metadata import version as package_version
@@ -8,15 +7,13 @@ from pathlib import Path
 
 from poolgate.condor.host import Host
 from poolgate.deploy import queue
-from poolgate.deploy.roles import Role, host_for, installed_version, map_path
+from poolgate.deploy.roles import Role, host_for, installed_version
 from poolgate.errors import PoolgateError
-from poolgate.files import write_whole
+from poolgate.files import read_state, write_state
 from poolgate.policy.schema import Policy
 from poolgate.router.ce import build_ce_map
 from poolgate.router.schedd_map import allow_lists, build_schedd_map, group_lists
 from poolgate.site_lists.store import Store
-
-FORMAT_VERSION = 1
 
 
 @dataclass
@@ -40,7 +37,7 @@ def lists_used(policy: Policy, role: Role) -> list[str]:
     if role == "schedd":
         own = allow_lists(policy) + group_lists(policy)
     elif role == "ce" and policy.ce:
-        own = policy.ce.allow
+        own = policy.ce.allow + (policy.ce.priority.allow if policy.ce.priority else [])
     else:
         return []
     return list(dict.fromkeys(identity_lists(policy, role) + own))
@@ -52,7 +49,7 @@ class Publisher:
     def __init__(self, policy: Policy, store: Store, role: Role, host: Host) -> None:
         self._policy, self._store, self._role = policy, store, role
         self._host = host_for(role, host)
-        self._map = map_path(policy, role)
+        self._map = policy.map_path(role)
         self._record = self._map.with_suffix(".json")
 
     def publish(self) -> bool:
@@ -131,19 +128,10 @@ class Publisher:
         return "fqans" if self._host.is_true("USE_VOMS_ATTRIBUTES") else ""
 
     def _read_record(self) -> Published:
-        try:
-            stored = json.loads(self._record.read_text())
-            if (found := stored.pop("format")) != FORMAT_VERSION:
-                raise PoolgateError(f"{self._record} has format {found}; upgrade poolgate")
-            return Published(**stored)
-        except FileNotFoundError:
-            return Published()
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise PoolgateError(f"{self._record} is damaged; delete it, then refresh") from None
+        return read_state(self._record, lambda stored: Published(**stored)) or Published()
 
     def _write_record(self, record: Published) -> None:
-        stored = {"format": FORMAT_VERSION, **asdict(record)}
-        write_whole(self._record, json.dumps(stored, indent=1) + "\n")
+        write_state(self._record, asdict(record))
 
 
 def _size_and_mtime(path: Path) -> list[int]:

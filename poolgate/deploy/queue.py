@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from poolgate.condor.host import Host
-from poolgate.deploy.roles import map_path
 from poolgate.errors import PoolgateError
 from poolgate.policy.schema import Policy
 from poolgate.router import identity, routes
@@ -16,7 +15,7 @@ RECONFIG_SECONDS = 60
 def follow_map(policy: Policy, host: Host, version: str) -> None:
     has_old_map = f"{identity.MAP_VERSION} =!= {classad_string(version)}"
     wait_for(
-        f"the schedd to load {map_path(policy, 'schedd')}",
+        f"the schedd to load {policy.map_path('schedd')}",
         lambda: not host.has_job(has_old_map),
         RECONFIG_SECONDS,
     )
@@ -24,7 +23,7 @@ def follow_map(policy: Policy, host: Host, version: str) -> None:
     if recall := host.live_knob("SYSTEM_PERIODIC_REMOVE_Poolgate"):
         remove_copies(host, recall, "poolgate: the submitter may no longer use this route")
     for attribute, expression in identity.stamps(policy).items():
-        _restamp(host, map_path(policy, "schedd"), attribute, expression)
+        _restamp(host, policy.map_path("schedd"), attribute, expression)
 
 
 def remove_copies(host: Host, constraint: str, reason: str) -> None:

@@ -1,14 +1,18 @@
 """A role's files."""
 
+import os
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from poolgate.deploy.roles import AUTHENTICATION_MAP, DROP_INS, Role, map_path, version_knob
+from poolgate.condor.host import Host
+from poolgate.deploy.roles import AUTHENTICATION_MAP, DROP_INS, Role, version_knob
 from poolgate.errors import UsageError
 from poolgate.files import write_whole
 from poolgate.policy.schema import Policy
 from poolgate.router import fragments
+from poolgate.site_lists.people import stored_people
+from poolgate.startd_hooks.static import static_config
 
 HEADER = "# Written by poolgate. Edits are lost: change the policy, then install again.\n#\n"
 
@@ -29,20 +33,29 @@ class DropIn:
         return f"{HEADER}{self.body}\n{version_knob(self.part)} = {self.version}\n"
 
 
-def drop_ins(policy: Policy, policy_path: Path, role: Role) -> dict[str, DropIn]:
-    """By file name."""
+def drop_ins(
+    policy: Policy, policy_path: Path, role: Role, entry: str | None = None
+) -> dict[str, DropIn]:
+    """By file name. A static worker can stand for an `entry`."""
     bodies = {}
     if role == "schedd":
-        bodies["identity"] = fragments.identity_config(policy, policy_path, map_path(policy, role))
+        bodies["identity"] = fragments.identity_config(policy, policy_path, policy.map_path(role))
+        if policy.frontend:
+            bodies["pilots"] = fragments.pilots_config()
         if policy.routes:
             bodies["routes"] = fragments.routes_config(policy)
     elif role == "ce":
         if not policy.ce:
             raise UsageError(f"{policy_path} has no `ce` section; see `poolgate init --dry-run`")
-        bodies["ce"] = fragments.ce_config(policy, policy_path, map_path(policy, role))
+        bodies["ce"] = fragments.ce_config(policy, policy_path, policy.map_path(role))
+    elif role == "startd":
+        people = stored_people(policy, Host().knob_if_installed("UID_DOMAIN"))
+        bodies["startd"] = static_config(policy, people, entry, os.environ.get("USER_DN"))
+    elif policy.frontend:
+        bodies["collector"] = fragments.collector_config()
     elif not policy.low_latency:
-        raise UsageError(f"a central manager gets only `low_latency: true`; {policy_path} lacks it")
-    if policy.low_latency:
+        raise UsageError(f"{policy_path} has no `frontend` or `low_latency` for a central manager")
+    if policy.low_latency and role != "startd":
         timers = next(part for part in DROP_INS[role] if part.endswith("timers"))
         bodies[timers] = fragments.low_latency_config()
     return {DROP_INS[role][part]: DropIn(part, body) for part, body in bodies.items()}
@@ -56,13 +69,20 @@ def absent_files(role: Role, config_dir: Path, mapfiles_dir: Path | None) -> Fil
 
 
 def role_files(
-    policy: Policy, policy_path: Path, role: Role, config_dir: Path, mapfiles_dir: Path | None
+    policy: Policy,
+    policy_path: Path,
+    role: Role,
+    config_dir: Path,
+    mapfiles_dir: Path | None,
+    entry: str | None = None,
 ) -> Files:
     files = absent_files(role, config_dir, mapfiles_dir)
-    files |= {config_dir / name: d.text for name, d in drop_ins(policy, policy_path, role).items()}
+    files |= {
+        config_dir / name: d.text for name, d in drop_ins(policy, policy_path, role, entry).items()
+    }
     if role == "ce" and mapfiles_dir:
         # A link, since HTCondor allows no @include here and a refresh writes only to state_dir.
-        files[mapfiles_dir / AUTHENTICATION_MAP] = map_path(policy, role)
+        files[mapfiles_dir / AUTHENTICATION_MAP] = policy.map_path(role)
     return files
 
 

@@ -1,26 +1,27 @@
 """The roles that a host can have, and how to tell which it has."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from poolgate.condor.host import Host
 
-if TYPE_CHECKING:
-    from poolgate.policy.schema import Policy
-
-Role = Literal["schedd", "ce", "central-manager"]
-ROLES: tuple[Role, ...] = ("schedd", "ce", "central-manager")
+Role = Literal["schedd", "ce", "central-manager", "startd"]
+ROLES: tuple[Role, ...] = ("schedd", "ce", "central-manager", "startd")
 ROLES_WITH_MAPS: tuple[Role, ...] = ("schedd", "ce")
 
 # 99: after the files that set HTCondor's lists outright, such as the CE's 02-ce-condor.conf.
 DROP_INS: dict[Role, dict[str, str]] = {
     "schedd": {
         "identity": "99-poolgate-identity.conf",
+        "pilots": "99-poolgate-pilots.conf",
         "routes": "99-poolgate-routes.conf",
         "schedd_timers": "90-poolgate-low-latency.conf",
     },
     "ce": {"ce": "99-poolgate-ce.conf", "ce_timers": "90-poolgate-ce-low-latency.conf"},
-    "central-manager": {"cm_timers": "90-poolgate-cm-low-latency.conf"},
+    "central-manager": {
+        "collector": "99-poolgate-collector.conf",
+        "cm_timers": "90-poolgate-cm-low-latency.conf",
+    },
+    "startd": {"startd": "99-poolgate-startd.conf"},
 }
 AUTHENTICATION_MAP = "95-poolgate.conf"  # after the CE's 90-ban.conf, so that its bans win
 
@@ -36,7 +37,3 @@ def version_knob(part: str) -> str:
 def installed_version(role: Role, host: Host) -> str:
     """Read from HTCondor's config, so it does not matter who put the files there."""
     return host_for(role, host).knob_if_installed(version_knob(next(iter(DROP_INS[role]))))
-
-
-def map_path(policy: "Policy", role: Role) -> Path:
-    return policy.state_dir / "maps" / f"{role}.map"

@@ -5,7 +5,7 @@ import logging
 from poolgate.condor.host import Host
 from poolgate.deploy import host_config, queue
 from poolgate.deploy.render import Files, absent_files, write_files
-from poolgate.deploy.roles import DROP_INS, Role, host_for, version_knob
+from poolgate.deploy.roles import DROP_INS, ROLES_WITH_MAPS, Role, host_for, version_knob
 from poolgate.errors import PoolgateError
 from poolgate.router import routes
 from poolgate.waiting import wait_for
@@ -36,7 +36,7 @@ def uninstall(role: Role, host: Host, files: Files, recall_running: bool) -> Non
     write_files(files)
     if is_up:
         host.reconfig()
-        for part in DROP_INS[role] if role != "central-manager" else ():
+        for part in DROP_INS[role] if role in ROLES_WITH_MAPS else ():
             _wait_until_unset(host, version_knob(part))
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -10,9 +11,10 @@ from pydantic_core import ErrorDetails
 from poolgate.condor.host import Host
 from poolgate.errors import UsageError
 from poolgate.policy.schema import Policy
-from poolgate.policy.section import KeyProblemError, suggest
+from poolgate.policy.section import KeyProblemError, Section, suggest
 from poolgate.policy.yaml_file import Key, YamlFile
 
+S = TypeVar("S", bound=Section)
 DEFAULT_PATH = Path("/etc/poolgate/poolgate.yaml")
 _PLAIN_WORDS = {
     "missing": "is required; add it",
@@ -49,6 +51,15 @@ def load_policy(path: Path) -> Policy:
             problem = f"HTCondor's config cannot hold the path {str(written)!r}; avoid $ and \\"
             raise UsageError(file.describe(key, problem))
     return policy
+
+
+def from_options(kind: type[S], options: dict[str, object]) -> S:
+    """A section from a command's options, which are named as its keys are."""
+    try:
+        return kind.model_validate(options, context={"folder": Path.cwd()})
+    except ValidationError as invalid:
+        key, problem = _explain(invalid.errors()[0])
+        raise UsageError(f"--{str(key[0]).replace('_', '-')}: {problem}") from None
 
 
 def _explain(error: ErrorDetails) -> tuple[Key, str]:

@@ -8,7 +8,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from poolgate.condor.expressions import mentions
+from poolgate.errors import UsageError
 from poolgate.policy import values
+from poolgate.policy.frontend import EntrySpec, Frontend
 from poolgate.policy.lists import GROUPED_FORMATS, SITECONF_LIST, ListSpec, LocalGroups
 from poolgate.policy.section import KeyProblemError, Section, suggest
 from poolgate.policy.values import Name, Several
@@ -93,11 +95,19 @@ class Route(Edits):
         return self
 
 
+class CePriority(Section):
+    allow: ListNames
+    fqan: values.Group | None = None
+    account: values.Account
+    accounting_group: values.Account
+
+
 class ComputeElement(Edits):
     allow: ListNames
     accounts: Several[Name] = []
     shared_account: values.Account | None = None
     refused_account: values.Account = "nobody"
+    priority: CePriority | None = None
     exclusive: bool = False
     credentials: Annotated[Several[Credential], Field(min_length=1)] = ["proxy", "scitoken"]
     batch: Literal["condor", "slurm", "pbs", "lsf", "sge"] = "condor"
@@ -109,6 +119,8 @@ class ComputeElement(Edits):
                 "names no accounts; add `accounts: [LIST]`, a grid-mapfile with an account for "
                 "each person, or `shared_account: NAME`"
             )
+        if self.priority and self.priority.account in (self.shared_account, self.refused_account):
+            raise KeyProblemError("must be for priority pilots alone", "priority", "account")
         if self.shared_account == self.refused_account:
             raise KeyProblemError("is also refused_account; name another", "shared_account")
         if "idtoken" in self.credentials and self.shared_account:
@@ -127,6 +139,8 @@ class Policy(Section):
     routes: dict[Name, Route] = {}
     ce: ComputeElement | None = None
     local_groups: LocalGroups | None = None
+    frontend: Frontend | None = None
+    walltime_attribute: values.Attribute = "MaxWallTimeMins"
     sites_attribute: values.Attribute = "DESIRED_Sites"
     low_latency: bool = False
 
@@ -134,12 +148,37 @@ class Policy(Section):
     def all_lists(self) -> dict[str, ListSpec]:
         return self.lists | (self.local_groups.siteconf_list() if self.local_groups else {})
 
+    @property
+    def entries(self) -> dict[str, EntrySpec]:
+        return self.frontend.entries if self.frontend else {}
+
+    @property
+    def groups_attribute(self) -> str:
+        return (self.local_groups or LocalGroups()).attribute
+
+    def entry(self, name: str) -> EntrySpec:
+        if name not in self.entries:
+            raise UsageError(f"the policy has no entry {name!r}; {suggest(name, self.entries)}")
+        return self.entries[name]
+
+    def map_path(self, role: str) -> Path:
+        return self.state_dir / "maps" / f"{role}.map"
+
+    def allow_keys(self) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+        """Each key that admits a schedd's jobs by list, and its lists."""
+        for name, route in self.routes.items():
+            yield ("routes", name, "allow"), route.allow
+        for name, entry in self.entries.items():
+            yield ("frontend", "entries", name, "allow"), entry.allow
+
     def _references(self) -> Iterator[tuple[tuple[str, ...], list[str], tuple[str, ...]]]:
         """Each key that names lists, the names, and the formats that it needs."""
         yield ("identity", "accounts"), self.identity.accounts, JOINING_FORMATS
         yield ("identity", "ban"), self.identity.ban, ()
-        for name, route in self.routes.items():
-            yield ("routes", name, "allow"), route.allow, ()
+        for key, names in self.allow_keys():
+            yield key, names, ()
+        if self.ce and self.ce.priority:
+            yield ("ce", "priority", "allow"), self.ce.priority.allow, ()
         if self.ce:
             yield ("ce", "allow"), self.ce.allow, ()
             yield ("ce", "accounts"), self.ce.accounts, JOINING_FORMATS
@@ -167,8 +206,8 @@ class Policy(Section):
     def _dns_can_be_proved(self) -> Self:
         if self.identity.accounts or self.identity.trusted_services:
             return self
-        for name, route in self.routes.items():
-            for spec in (self.lists[allowed] for allowed in route.allow):
+        for key, names in self.allow_keys():
+            for spec in (self.lists[allowed] for allowed in names):
                 if not (spec.domain or spec.issuer or spec.format == "tokens"):
                     raise KeyProblemError(
                         "allows by DN, but nothing proves a job's DN (the schedd does not verify "
@@ -177,8 +216,17 @@ class Policy(Section):
                         "for a service like CRAB that submits for others and states their DN. "
                         "A list of usernames needs only its `domain`, one of tokens "
                         "`format: tokens`",
-                        *("routes", name, "allow"),
+                        *key,
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _groups_can_be_proved(self) -> Self:
+        for name, entry in {} if self.local_groups else self.entries.items():
+            for key in ("priority", "vos"):
+                if getattr(entry, key):
+                    problem = "goes by a job's groups, which only `local_groups` proves; add that"
+                    raise KeyProblemError(problem, "frontend", "entries", name, key)
         return self
 
 

@@ -47,7 +47,7 @@ def _with_unit(units: dict[str, int], examples: str) -> Callable[[object], int]:
     return convert
 
 
-_duration = _with_unit(_SECONDS, "30s, 15m, 12h or 7d")
+parse_duration = _with_unit(_SECONDS, "30s, 15m, 12h or 7d")
 
 
 def beside_policy(value: object, info: ValidationInfo) -> Path:
@@ -90,13 +90,15 @@ Domain = Annotated[str, _matching(r"\w[\w.-]*", "a domain, such as example.org")
 User = Annotated[str, _matching(r"\w[\w.-]*@\w[\w.-]*", "account@domain, as in a job's User")]
 ScheddName = Annotated[str, _matching(r"\w[\w.@-]*", "a schedd's name")]
 Issuer = Annotated[str, _matching(r"https://[\w.:/~%-]+", "a token issuer's https:// URL")]
+Group = Annotated[str, _matching(r"[\w/][\w./:=@+-]*", "a group, such as /cms/uscms")]
+RemotePath = Annotated[str, _matching(r"/[\w./+-]*", "a plain, absolute path")]
 Address = Annotated[str, AfterValidator(_address)]
 Expression = Annotated[str, AfterValidator(one_line)]
 AttributeValue = Annotated[str | int | float | bool, PlainValidator(_attribute_value)]
 Limit = Annotated[int, Field(ge=0, le=10_000_000)]
 File = Annotated[Path, BeforeValidator(beside_policy)]
-Seconds = Annotated[int, BeforeValidator(_duration)]
+Seconds = Annotated[int, BeforeValidator(parse_duration)]
 SecondsOrNever = Annotated[
-    int | None, BeforeValidator(lambda value: None if value == "never" else _duration(value))
+    int | None, BeforeValidator(lambda value: None if value == "never" else parse_duration(value))
 ]
 Bytes = Annotated[int, BeforeValidator(_with_unit(_BYTES, "500kB or 200MB"))]

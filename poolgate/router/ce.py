@@ -7,7 +7,7 @@ missing, nobody is mapped to our accounts.
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from poolgate.policy.schema import ComputeElement, Policy
+from poolgate.policy.schema import CePriority, ComputeElement, Policy
 from poolgate.site_lists.listing import Listing, is_token, is_username, spelled
 from poolgate.site_lists.map_file import MapFile
 from poolgate.site_lists.people import UNKNOWN_DOMAIN, People
@@ -46,6 +46,9 @@ def build_ce_map(
 
     mapped: dict[str, list[str]] = defaultdict(list)
     until: dict[str, int] = {}
+    file = MapFile()
+    if ce.priority:
+        _add_priority(file, ce.priority, people, expiry, until)
     for member in sorted({*admitted, *accounts, *people.banned}):
         if is_username(member):
             continue
@@ -58,9 +61,9 @@ def build_ce_map(
         if account:  # its users cannot be told apart, so the first list to expire closes it
             until[account] = min(admitted[member], until.get(account, admitted[member]))
     listed = {account for each in accounts.values() for account in each}
-    governed = sorted({*former_accounts, *listed, *filter(None, [ce.shared_account])})
+    named = filter(None, [ce.shared_account, ce.priority.account if ce.priority else None])
+    governed = sorted({*former_accounts, *listed, *named})
 
-    file = MapFile()
     file.comment("our accounts -> the Unix time until which they may submit")
     until[ce.refused_account] = 0
     for account in sorted({*governed, ce.refused_account}):
@@ -76,6 +79,32 @@ def build_ce_map(
     return file, governed
 
 
+def _add_priority(
+    file: MapFile,
+    priority: CePriority,
+    people: People,
+    expiry: Mapping[str, int],
+    until: dict[str, int],
+) -> None:
+    """These lines come first: the same DN may also send ordinary pilots, without the FQAN."""
+    names = [name for name in priority.allow if name in expiry]
+    members = [member for name in names for member in people.admitted_by(name)]
+    until[priority.account] = min((expiry[name] for name in names), default=0)
+    file.comment("priority pilots")
+    file.add("SCITOKENS", list(filter(is_token, members)), priority.account)
+    if not priority.fqan:
+        file.add("SSL", spelled(members), priority.account)
+    for dn in spelled(members):
+        # The first FQAN, in its short or its long form.
+        ending = "(/Role=NULL)?(/Capability=NULL)?(,|$)" if priority.fqan else ""
+        pattern = map_prefix_pattern(f"{_in_fqan_string(dn)},{priority.fqan or '/'}", ending)
+        file.add_pattern("SSL", pattern, priority.account)
+
+
+def _in_fqan_string(dn: str) -> str:
+    return dn.replace("&", "&amp;").replace(",", "&comma;")
+
+
 def _add_authentication(
     file: MapFile, ce: ComputeElement, mapped: Mapping[str, list[str]], names_carry_fqans: bool
 ) -> None:
@@ -85,8 +114,7 @@ def _add_authentication(
         # With USE_VOMS_ATTRIBUTES, a VOMS proxy's name is "DN,FQAN,...". The FQANs prove nothing.
         for account, members in mapped.items() if names_carry_fqans else ():
             for dn in spelled(members):
-                escaped = dn.replace("&", "&amp;").replace(",", "&comma;")
-                file.add_pattern("SSL", map_prefix_pattern(f"{escaped},/"), account)
+                file.add_pattern("SSL", map_prefix_pattern(f"{_in_fqan_string(dn)},/"), account)
         if ce.exclusive:
             file.add_pattern("SSL", map_prefix_pattern("/"), ce.refused_account)
     if "scitoken" in ce.credentials:

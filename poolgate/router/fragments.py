@@ -4,7 +4,7 @@ from pathlib import Path
 
 from poolgate.condor.templates import render_template
 from poolgate.policy.schema import Policy
-from poolgate.router import ce, identity, routes
+from poolgate.router import ce, identity, pilot_tokens, routes
 
 
 def identity_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
@@ -35,6 +35,14 @@ def ce_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
         map=ce.MAP,
         map_path=map_path,
     )
+
+
+def pilots_config() -> str:
+    return _render("pilots.conf", tokens=pilot_tokens)
+
+
+def collector_config() -> str:
+    return _render("collector.conf", tokens=pilot_tokens)
 
 
 def low_latency_config() -> str:

@@ -12,7 +12,7 @@ from poolgate.router.identity import (
     look_up,
     proved_submitter,
 )
-from poolgate.text.quoting import classad_string
+from poolgate.text.quoting import classad_string, classad_value
 
 # On a routed copy, where they are immutable. The copy has lost the source job's token.
 ROUTE = "PoolgateRoute"
@@ -135,12 +135,7 @@ def router_name(name: str) -> str:
 
 
 def edit_commands(edits: Edits) -> list[str]:
-    literals = [
-        f"EVALSET {name} {classad_string(value)}"
-        if isinstance(value, str)
-        else f"SET {name} {str(value).lower()}"
-        for name, value in edits.set.items()
-    ]
+    literals = [f"EVALSET {name} {classad_value(value)}" for name, value in edits.set.items()]
     # `RequestMemory: RequestMemory * 2` means the old value, not a loop.
     expressions = [
         f"{'EVALSET' if mentions(text, name) else 'SET'} {name} {text}"

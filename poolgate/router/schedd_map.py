@@ -11,7 +11,7 @@ from poolgate.site_lists.people import CE_DOMAIN, People
 
 
 def allow_lists(policy: Policy) -> list[str]:
-    return sorted({name for route in policy.routes.values() for name in route.allow})
+    return sorted({name for _, names in policy.allow_keys() for name in names})
 
 
 def group_lists(policy: Policy) -> list[str]:
@@ -43,7 +43,8 @@ def build_schedd_map(
     for lists, names in _by_membership(admitted).items():
         each = set(lists.split(","))
         sites = {route.site for route in policy.routes.values() if each.intersection(route.allow)}
-        file.add_pattern(f"sites:{lists}", f"/{_any_word(sorted(sites))}\\b/", "yes")
+        if sites:
+            file.add_pattern(f"sites:{lists}", f"/{_any_word(sorted(sites))}\\b/", "yes")
         add("lists", names, lists)
 
     file.comment("banned people, whose routed jobs are stopped")

@@ -7,6 +7,7 @@ from itertools import filterfalse
 
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.listing import Listing, is_dn, is_username
+from poolgate.site_lists.store import Store
 
 CE_DOMAIN = "(ce)"  # keeps the CE's accounts apart from the schedd's of the same name
 UNKNOWN_DOMAIN = "(schedd)"  # the schedd's UID_DOMAIN, where we cannot ask for it
@@ -17,7 +18,7 @@ class People:
 
     def __init__(self, policy: Policy, listings: Mapping[str, Listing], domain: str) -> None:
         self._policy = policy
-        self._listings = listings
+        self.listings = listings
         self._domain = domain
         self._person: dict[str, list[str]] = {}  # a name -> all of that person's names
         self._accounts_named: dict[str, list[str]] = defaultdict(list)
@@ -29,6 +30,9 @@ class People:
 
     def names_of(self, name: str) -> list[str]:
         return self._person.get(name) or [name]
+
+    def joined_names(self) -> list[str]:
+        return list(self._person)
 
     def first_dns(self) -> Iterator[tuple[str, str]]:
         """Each joined account and token, with the first of its person's DNs in sorted order."""
@@ -48,7 +52,7 @@ class People:
     def admitted_by(self, list_name: str) -> list[str]:
         """Each name once, in an order that depends only on the lists."""
         alone, joined = [], set()
-        for member in self._listings[list_name].members:
+        for member in self.listings[list_name].members:
             if member[0] == "/" and member not in self._person:
                 alone.append(member)
             elif member not in joined:
@@ -61,13 +65,13 @@ class People:
         pending = [
             name
             for list_name in self._policy.identity.ban
-            for member in self._listings[list_name].members
+            for member in self.listings[list_name].members
             for name in self._meanings(member, list_name)
         ]
         # An account that is named outright is banned with all who use it, shared or not.
         pending += [member for name in pending for member in self._users.get(name, ())]
         also_known_as: dict[str, list[str]] = defaultdict(list)
-        for list_name, listing in self._listings.items() if pending else ():
+        for list_name, listing in self.listings.items() if pending else ():
             for person in (*listing.people, *listing.former_people):
                 names = [name for member in person for name in self._meanings(member, list_name)]
                 for name in names:
@@ -93,7 +97,7 @@ class People:
         users = self._users
         never_personal: set[str] = set()
         for list_name, domain in joining:
-            listing = self._listings[list_name]
+            listing = self.listings[list_name]
             never_personal.update(_qualified(name, domain) for name in listing.shared_accounts)
             for person in listing.people:
                 self._unite(member for member in person if not is_username(member))
@@ -121,6 +125,18 @@ class People:
             elif other is not person:
                 person += other
                 self._person.update(dict.fromkeys(other, person))
+
+
+def stored_people(policy: Policy, domain: str, *wanted: str) -> People:
+    """As the schedd's map sees them. `wanted` are further lists to be asked about."""
+    groups = policy.local_groups.list_names if policy.local_groups else []
+    # Of the routes' lists, only those by person can widen a ban.
+    routes = [name for route in policy.routes.values() for name in route.allow]
+    by_person = [name for name in (*routes, *groups) if policy.all_lists[name].format != "plain"]
+    entries = [name for entry in policy.entries.values() for name in entry.allow]
+    names = {*policy.identity.accounts, *policy.identity.ban, *by_person, *entries, *wanted}
+    store = Store(policy.state_dir)
+    return People(policy, {name: store.listing(name) for name in names}, domain or UNKNOWN_DOMAIN)
 
 
 def _qualified(account: str, domain: str) -> str:

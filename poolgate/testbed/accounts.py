@@ -10,8 +10,15 @@ from pathlib import Path
 from poolgate.errors import PoolgateError
 
 PEOPLE = ("alice", "bob", "carol", "dave", "mallory", "crab")
-CE_ACCOUNTS = (*(f"site{person}" for person in PEOPLE), "siteusers", "othervo")
-_NAMES = ("condor", *PEOPLE, *CE_ACCOUNTS)
+CE_ACCOUNTS = (
+    *(f"site{person}" for person in PEOPLE),
+    "siteusers",
+    "othervo",
+    "sitepilot",
+    "sitelocal",
+)
+FRONTEND = "frontend"  # submits pilots
+_NAMES = ("condor", *PEOPLE, *CE_ACCOUNTS, FRONTEND)
 _FIRST_UID = 42000
 _BIND = 'mount --bind "$1/passwd" /etc/passwd && mount --bind "$1/group" /etc/group && shift'
 

@@ -11,12 +11,14 @@ from pathlib import Path
 
 from poolgate.condor.templates import render_template
 from poolgate.errors import PoolgateError
-from poolgate.testbed.accounts import PEOPLE, dn_of
+from poolgate.testbed.accounts import FRONTEND, PEOPLE, dn_of
 from poolgate.testbed.credentials import AUDIENCE, ISSUER, Certificate, TokenIssuer, person_name
 from poolgate.testbed.installation import find_or_unpack
 from poolgate.testbed.testbed import DESCRIPTION, POOLS, Pool, Testbed
 
 SITE = "T3_US_FNALLPC"
+PILOT_SITE = "T3_US_TAMU"
+ROBOTS = ("pilot", "local")  # whose credentials send ordinary and priority pilots
 
 
 @contextmanager
@@ -108,6 +110,13 @@ def _create_credentials(testbed: Testbed, issuer: TokenIssuer) -> None:
     authority.trust_in(testbed.root / "certificates")
     write_secret(testbed, testbed.root / "ca.pem", authority.pem(), "condor")
     write_secret(testbed, testbed.root / "host.pem", authority.issue_host().pem(), "condor")
+    for robot in ROBOTS:
+        proxy = authority.issue_proxy(person_name(robot))
+        write_secret(
+            testbed, testbed.accounts.home(FRONTEND) / f"{robot}.pem", proxy.pem(), FRONTEND
+        )
+        secret = issuer.token(robot, []).encode()
+        write_secret(testbed, testbed.accounts.home(FRONTEND) / f"{robot}.token", secret, FRONTEND)
     for person in PEOPLE:
         home = testbed.accounts.home(person)
         proxy = authority.issue_proxy(person_name(person))
@@ -133,6 +142,14 @@ def _create_policy(testbed: Testbed) -> None:
     for file, prefix in (("grid-mapfile", ""), ("ce-grid-mapfile", "site")):
         lines = [f'"{dn_of(person)}" {accounts[prefix + person].name}\n' for person in people]
         (testbed.root / file).write_text("".join(lines))
+    for robot in ROBOTS:
+        (testbed.root / f"{robot}.txt").write_text(f"{dn_of(robot)}\n{ISSUER},{robot}\n")
+    local_users = testbed.root / f"SITECONF/{PILOT_SITE}/GlideinConfig/local-users.txt"
+    local_users.parent.mkdir(parents=True)
+    local_users.write_text(f"{accounts['alice'].name}\n")
+    (testbed.root / "pilots.yaml").write_text(
+        render_template("poolgate.testbed", "pilots.yaml", testbed=testbed, site=PILOT_SITE)
+    )
     testbed.www.mkdir()
     (testbed.www / "users.txt").write_text(f"{dn_of('alice')}\n{dn_of('carol')}\n")
     testbed.policy.write_text(

@@ -52,10 +52,14 @@ def map_fields(texts: Sequence[str], between: str) -> str:
     return '"' + escaped.replace("\n", f'"{between}"') + '"'
 
 
-def map_prefix_pattern(text: str) -> str:
-    """A map file's regular expression for everything that starts with `text`."""
-    return "/^" + re.sub(r"[^A-Za-z0-9=]", _hex_escape, text) + "/"
+def map_prefix_pattern(text: str, then: str = "") -> str:
+    """A map file's regular expression for everything that starts with `text`, then `then`."""
+    return "/^" + re.sub(r"[^A-Za-z0-9=]", _hex_escape, text) + then.replace("/", "\\/") + "/"
 
 
 def _hex_escape(match: re.Match[str]) -> str:
     return "".join(f"\\x{byte:02x}" for byte in match[0].encode())
+
+
+def classad_value(value: str | float | bool) -> str:
+    return classad_string(value) if isinstance(value, str) else str(value).lower()

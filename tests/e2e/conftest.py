@@ -1,8 +1,10 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 
 from poolgate.testbed.layout import temporary_testbed
+from tests.e2e.pilot_pools import PilotPools
 from tests.e2e.pools import Pools
 from tests.e2e.web_server import web_server
 
@@ -19,6 +21,16 @@ def pools(root):
     with temporary_testbed() as bed:
         bed.start()
         yield Pools(bed)
+
+
+@pytest.fixture
+def pilots(root):
+    """Fresh pools with the testbed's pilots.yaml as their policy, and nothing installed."""
+    with temporary_testbed() as bed:
+        bed.policy.write_text((bed.root / "pilots.yaml").read_text())
+        bed.start()
+        with ExitStack() as stack:
+            yield PilotPools(bed, stack)
 
 
 @pytest.fixture

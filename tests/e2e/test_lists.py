@@ -1,6 +1,7 @@
 """Lists at work on real daemons: DN spellings, bans, expiry and local groups."""
 
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -232,6 +233,7 @@ def test_daemons_are_reconfigured_only_when_their_map_changes(pools):
 def test_local_groups_are_stamped_follow_their_lists_and_cannot_be_forged(pools):
     banned = with_ban_list(pools)
     users = pools.bed.root / f"SITECONF/{SITE}/GlideinConfig/local-users.txt"
+    shutil.rmtree(pools.bed.root / "SITECONF")
     users.parent.mkdir(parents=True)
     users.write_text("alice\n")
     certificates = [{"subjectString": dn_of("alice"), "suspended": False}]

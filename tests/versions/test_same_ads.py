@@ -11,7 +11,6 @@ import pytest
 from poolgate.condor.expressions import Job
 from poolgate.condor.host import Host
 from poolgate.deploy.exercise import alone, exercise, route_jobs, transform_jobs
-from poolgate.deploy.roles import map_path
 from poolgate.policy.schema import Policy
 from poolgate.router.ce import build_ce_map
 from poolgate.router.schedd_map import build_schedd_map
@@ -109,7 +108,7 @@ def ads(host, role):
             file = build_schedd_map(policy, LISTINGS, EXPIRY, "trial")
         else:
             file, _ = build_ce_map(policy, LISTINGS, EXPIRY)
-        file.write(map_path(policy, role))
+        file.write(policy.map_path(role))
         if role == "schedd":
             jobs = transform_jobs(tools, ["Poolgate"], jobs, folder)
         routed, complaints = route_jobs(tools, jobs, folder)

@@ -1,0 +1,102 @@
+"""What the frontend asks of a backend."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, TypeVar
+
+from poolgate.condor.host import Host
+from poolgate.policy.frontend import BackendSettings, CredentialFile, EntrySpec
+
+T = TypeVar("T")
+State = Literal["queued", "running", "leaving", "done", "failed"]
+
+
+@dataclass
+class Pilot:
+    name: str
+    state: State
+    since: float  # when it was submitted or, once running, when it started
+    user: str | None = None
+    exit_status: int | None = None
+    detail: str = ""  # why it failed
+    is_unreachable: bool = False  # the backend has lost touch with where it is
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("done", "failed")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Pilots that differ only in their names."""
+
+    names: Sequence[str]
+    user: str | None
+    entry: EntrySpec
+    credential: CredentialFile | None
+    folder: Path  # stays for as long as any of these pilots is listed
+    files: Sequence[str]  # in `folder`; a pilot needs them in its working directory
+    command: Sequence[str]  # its program, one of `files`, and arguments; add the pilot's name
+
+
+class Memo:
+    """Lets entries that share a queue read it once."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = defaultdict(threading.Lock)
+
+    def get(self, key: Hashable, read: Callable[[], T]) -> T:
+        with self._locks[key]:
+            if key not in self._results:
+                try:
+                    self._results[key] = read()
+                except Exception as error:
+                    self._results[key] = error
+        result: T | Exception = self._results[key]
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+@dataclass(frozen=True)
+class Context:
+    frontend: str  # tag pilots with this and `entry`, and list only pilots with both
+    entry: str
+    host: Host  # runs commands as the frontend's account, with its time-out and its lock
+    folder: Path  # the backend's own, for what must outlive a restart
+    memo: Memo = field(default_factory=Memo)  # for one look at the pilots
+
+
+class Backend(ABC):
+    """The truth about pilots is in the queue that they were sent to, never in this object.
+
+    A method raises PoolgateError or OSError if it fails. Entries are served side by side.
+    """
+
+    Settings: ClassVar[type[BackendSettings]] = BackendSettings
+    # Whether withdraw() can tell for sure that a pilot has not started. If not, pilots warm up.
+    withdraws_safely: ClassVar[bool] = True
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.settings = settings
+        self.context = context
+
+    @abstractmethod
+    def pilots(self) -> list[Pilot]:
+        """Every pilot with our tags. One that has ended stays listed until it is removed."""
+
+    @abstractmethod
+    def submit(self, batch: Batch) -> None: ...
+
+    @abstractmethod
+    def withdraw(self, names: Sequence[str]) -> None:
+        """Remove those that are still queued, and no others."""
+
+    @abstractmethod
+    def remove(self, names: Sequence[str]) -> None:
+        """Stop and forget them, whatever their state."""

@@ -1,0 +1,103 @@
+"""Pilots as processes on this host. A folder for each is the queue, and its lock shows life."""
+
+import fcntl
+import json
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from poolgate.files import make_folder, write_whole
+from poolgate.frontend.backends.interface import Backend, Batch, Pilot
+from poolgate.policy.frontend import LocalSettings
+
+# The shell outlives the frontend, holds the lock, and keeps the exit status.
+_WRAPPER = 'cd work || exit; "$@" & echo $! > ../pid; wait $!; echo $? > ../status'
+
+
+class LocalBackend(Backend):
+    Settings = LocalSettings
+
+    def pilots(self) -> list[Pilot]:
+        return [
+            self._pilot(path.parent) for path in sorted(self.context.folder.glob("*/pilot.json"))
+        ]
+
+    def submit(self, batch: Batch) -> None:
+        account = pwd.getpwnam(self.settings.account) if self.settings.account else None
+        owner = (account.pw_uid, account.pw_gid) if account else (os.geteuid(), os.getegid())
+        switch = owner[0] != os.geteuid()
+        for name in batch.names:
+            folder = self.context.folder / name
+            make_folder(folder)
+            (folder / "work").mkdir(0o700)
+            for file in batch.files:
+                os.chown(shutil.copy(batch.folder / file, folder / "work"), *owner)
+            for result in ("pid", "status"):
+                (folder / result).touch()
+            for path in ("pid", "status", "work"):
+                os.chown(folder / path, *owner)
+            with open(folder / "lock", "w") as lock, open(folder / "log", "w") as log:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                write_whole(
+                    folder / "pilot.json", json.dumps({"user": batch.user, "uid": owner[0]})
+                )
+                program = ["python3" if switch else sys.executable, *batch.command, name]
+                # With -f, setsid forks and returns, so the pilot is not our child.
+                subprocess.run(
+                    ["setsid", "-f", "sh", "-c", _WRAPPER, "sh", *program],
+                    cwd=folder,
+                    env={"PATH": f"{os.defpath}:/usr/sbin"},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[lock.fileno()],
+                    user=owner[0] if switch else None,
+                    group=owner[1] if switch else None,
+                    extra_groups=[] if switch else None,
+                    check=False,
+                )
+
+    def withdraw(self, names: Sequence[str]) -> None:
+        """A local pilot is never queued."""
+
+    def remove(self, names: Sequence[str]) -> None:
+        for folder in (self.context.folder / name for name in names):
+            if not _is_locked(folder):
+                shutil.rmtree(folder)
+                continue
+            # Payloads can write the pid, so it is believed only of their own account's process.
+            with suppress(OSError, ValueError):
+                pid = int((folder / "pid").read_text())
+                uid = json.loads((folder / "pilot.json").read_text())["uid"]
+                if Path(f"/proc/{pid}").stat().st_uid == uid:
+                    os.kill(pid, signal.SIGTERM)
+
+    def _pilot(self, folder: Path) -> Pilot:
+        record = folder / "pilot.json"
+        user = json.loads(record.read_text())["user"]
+        pilot = Pilot(folder.name, "running", min(record.stat().st_mtime, time.time()), user)
+        if not _is_locked(folder):
+            status = (folder / "status").read_text("ascii", "replace").strip()
+            # With no pid, the frontend died before starting it, which is no fault of the entry's.
+            unknown = -1 if (folder / "pid").stat().st_size else 0
+            pilot.state, pilot.exit_status = "done", int(status) if status.isdigit() else unknown
+            pilot.detail = " ".join(
+                (folder / "log").read_text("utf-8", "replace").splitlines()[-1:]
+            )
+        return pilot
+
+
+def _is_locked(folder: Path) -> bool:
+    with open(folder / "lock") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

@@ -1,0 +1,111 @@
+"""The idle jobs of a pool's schedds, as shapes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from poolgate.condor.expressions import Attrs, Expr, evaluate
+from poolgate.condor.host import Host
+from poolgate.condor.syntax import references
+from poolgate.frontend.lanes import IS_PROVED, LISTS
+from poolgate.frontend.snapshot import Shape
+from poolgate.policy.schema import Policy
+from poolgate.router import identity
+
+# Routed jobs run elsewhere, and pilots need no pilots.
+_COULD_RUN = 'JobUniverse =?= 5 && Managed isnt "External" && PoolgatePilot is undefined'
+_ALWAYS = ("requirements", "requestcpus", "requestmemory", "requestgpus", "requestdisk")
+_GROUP_FIELDS = ("jobcount", "jobids", "id", "mytype", "targettype", "servertime")
+_FACTORY_FIELDS = (
+    "totalsubmitprocs", "jobmaterializenextprocid", "jobmaterializelimit", "jobmaterializepaused",
+    "jobspresent",
+)  # fmt: skip
+
+
+def read_shapes(host: Host, schedd: list[str], wanted: str, names: Iterable[str]) -> list[Shape]:
+    """`schedd` is condor_q's options for it. The schedd groups the jobs, and adds to `names`
+    whatever their expressions refer to."""
+    names = sorted({*names, *_ALWAYS})
+    query = ["condor_q", "-allusers", *schedd]
+    constraint = f"{_COULD_RUN} && ({wanted})"
+    # The constraint is applied to the groups' own ads too, which have no MyType.
+    idle = f"(JobStatus == 1 && {constraint}) || MyType is undefined"
+    grouped = host.ads(*query, "-group-by", "-constraint", idle, "-attributes", ",".join(names))
+    shapes = []
+    for ad in grouped:
+        count = ad["jobcount"]
+        for field in _GROUP_FIELDS:
+            ad.pop(field, None)
+        shapes.append(Shape(ad, int(count)))
+    for ad in host.ads(*query, "-factory", "-constraint", constraint):
+        if count := _still_to_materialize(ad):
+            shapes.append(Shape(reachable(ad, names), count))
+    return shapes
+
+
+def _still_to_materialize(cluster: Attrs) -> int:
+    total, next_proc, limit, paused, present = (
+        value if type(value := cluster.get(name)) is int else 0 for name in _FACTORY_FIELDS
+    )
+    if paused or cluster.get("jobstatus") == 5:
+        return 0
+    # With max_materialize, no more than that can ever run at once.
+    return max(0, min(total - next_proc, limit - present if limit else total))
+
+
+def reachable(ad: Attrs, names: Iterable[str]) -> Attrs:
+    """Those attributes, and all in the same ad that they refer to."""
+    found: Attrs = {}
+    pending = list(names)
+    while pending:
+        if (name := pending.pop()) in ad and name not in found:
+            found[name] = value = ad[name]
+            pending += references(value).mine if isinstance(value, Expr) else ()
+    return found
+
+
+class Submitters:
+    """Works out who submitted each shape. A schedd may lack our transform, so no stamp is taken
+    on trust. The schedd's map must be loaded."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._stamps = {name.lower(): text for name, text in identity.stamps(policy).items()}
+        self._groups = policy.groups_attribute.lower() if policy.local_groups else None
+        lists = sorted({name for entry in policy.entries.values() for name in entry.allow})
+        self._is_current = {name: identity.is_current(name) for name in lists}
+        self.names = {name for text in self._stamps.values() for name in references(text).mine}
+        self.names |= self._stamps.keys()
+        self._proofs = sorted(self.names - self._stamps.keys())
+        self._known: dict[tuple[object, ...], Attrs | None] = {}
+
+    def identify(self, shape: Shape) -> Shape | None:
+        """None for a banned person's jobs."""
+        key = tuple(shape.attrs.get(name) for name in self._proofs)
+        if key not in self._known:
+            self._known[key] = self._work_out(
+                {n: shape.attrs[n] for n in self._proofs if n in shape.attrs}
+            )
+        if (facts := self._known[key]) is None:
+            return None
+        submitter = facts[identity.SUBMITTER.lower()]
+        attrs = shape.attrs | {
+            IS_PROVED.lower(): shape.attrs.get(identity.SUBMITTER.lower()) == submitter,
+            LISTS.lower(): facts[LISTS],
+        }
+        if self._groups:  # the pilot will see the stamp, so it takes both
+            stamped = str(shape.attrs.get(self._groups, "")).split(",")
+            true = str(facts[self._groups]).split(",")
+            attrs[self._groups] = ",".join(group for group in true if group in stamped)
+        return replace(shape, attrs=attrs, user=str(submitter))
+
+    def _work_out(self, facts: Attrs) -> Attrs | None:
+        for name, expression in self._stamps.items():
+            facts[name] = evaluate(expression, facts) or ""
+        if not all(
+            evaluate(identity.is_not_banned(key), facts) for key in (identity.SUBMITTER, "User")
+        ):
+            return None
+        listed = str(evaluate(identity.look_up("lists", identity.SUBMITTER), facts) or "").split(
+            ","
+        )
+        current = (n for n in listed if n in self._is_current and evaluate(self._is_current[n], {}))
+        return facts | {LISTS: ",".join(current)}

@@ -1,0 +1,79 @@
+"""One frontend to an entry: by a lock on this host, and by an ad in the collector across hosts."""
+
+import fcntl
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from poolgate.errors import PoolgateError
+from poolgate.files import make_folder
+from poolgate.frontend.setup import Setup
+from poolgate.waiting import wait_for
+
+AD_TYPE = "PoolgateFrontend"
+
+
+@contextmanager
+def only_frontend(folder: Path, seconds: int) -> Iterator[int]:
+    """Yields the lock's descriptor. Commands inherit it, so if we are killed, the next frontend
+    waits for a submission that is still under way, and then sees its pilots."""
+    make_folder(folder)
+    descriptor = os.open(folder / "running", os.O_CREAT | os.O_RDWR, 0o600)
+
+    def take() -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            holder = os.pread(descriptor, 20, 0).decode().strip()
+            if holder and Path("/proc", holder).exists():
+                raise PoolgateError(
+                    f"another frontend is running here, as process {holder}"
+                ) from None
+            return False
+        return True
+
+    try:
+        wait_for("the last frontend's commands to end", take, seconds)
+        os.pwrite(descriptor, f"{os.getpid():<19}\n".encode(), 0)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def claim_entries(setup: Setup) -> None:
+    """Say which entries we serve. Others look only after saying the same, so one sees the other."""
+    frontend, memory = setup.frontend, setup.memory
+    lifetime = 3 * frontend.interval + 5 * frontend.timeout
+    ad = f"""MyType = "{AD_TYPE}"
+Name = "{memory.tag}"
+Machine = "{socket.gethostname()}"
+MyAddress = "<127.0.0.1:0>"
+Since = {memory.since}
+Entries = "{",".join(frontend.entries)}"
+ClassAdLifetime = {lifetime}
+"""
+    for collector in setup.pool.address.split(","):
+        setup.host.attempt("condor_advertise", "-pool", collector, "UPDATE_AD_GENERIC", stdin=ad)
+
+
+def ceded_entries(setup: Setup, has_claimed: bool) -> dict[str, str]:
+    """Entries that an older frontend serves, and where it runs."""
+    is_live = f'MyType == "{AD_TYPE}" && time() < LastHeardFrom + ClassAdLifetime'
+    is_live += (
+        ' && regexp("@poolgate-", AuthenticatedIdentity) =!= true'  # not from a pilot's token
+    )
+    memory = setup.memory
+    ads = setup.pool.ads("-generic", is_live, "Name", "Machine", "Since", "Entries")
+    if has_claimed and not any(ad["name"] == memory.tag for ad in ads):
+        raise PoolgateError(
+            "the collector has not taken the frontend's own ad, which keeps two frontends apart; "
+            "this host needs the ADVERTISE_MASTER permission there"
+        )
+    return {
+        entry: f"served from {ad.get('machine')}"
+        for ad in ads
+        if (float(ad["since"]), str(ad["name"])) < (memory.since, memory.tag)
+        for entry in str(ad["entries"]).split(",")
+    }

@@ -1,0 +1,55 @@
+"""What the frontend remembers between cycles: STATE/frontend/memory.json.
+
+Pilots are found again by their tags, so nothing here is needed to avoid orphans but the tag.
+"""
+
+import time
+import uuid
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from poolgate.files import read_state, write_state
+from poolgate.frontend.backends.interface import Pilot
+
+
+@dataclass
+class LaneMemory:
+    backend: dict[str, Any]  # its settings, to clear up after an entry that leaves the policy
+    lane: str
+    failures: int = 0  # in a row
+    retry_at: float = 0
+    failure: str = ""
+    pilots: list[Pilot] = field(default_factory=list)  # as last seen
+    unseen: dict[str, float] = field(default_factory=dict)  # submitted, but never listed
+    joined: list[str] = field(default_factory=list)
+    missing_since: dict[str, float] = field(default_factory=dict)  # running, but with no slot
+    surplus: dict[str, int] = field(default_factory=dict)  # by user, in the last cycle
+
+
+@dataclass
+class Memory:
+    tag: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    since: int = field(default_factory=lambda: int(time.time()))
+    lanes: list[LaneMemory] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Memory":
+        def build(data: dict[str, Any]) -> "Memory":
+            lanes = [
+                LaneMemory(**each | {"pilots": [Pilot(**pilot) for pilot in each["pilots"]]})
+                for each in data["lanes"]
+            ]
+            return cls(data["tag"], data["since"], lanes)
+
+        return read_state(folder / "memory.json", build) or cls()
+
+    def write(self, folder: Path) -> None:
+        write_state(folder / "memory.json", asdict(self))
+
+    def of(self, lane: str, backend: dict[str, Any]) -> LaneMemory:
+        for each in self.lanes:
+            if (each.lane, each.backend) == (lane, backend):
+                return each
+        self.lanes.append(LaneMemory(backend, lane))
+        return self.lanes[-1]

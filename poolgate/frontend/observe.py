@@ -1,0 +1,150 @@
+"""Look at the pilots, the pool and the jobs, and make a snapshot. Nothing is changed."""
+
+import logging
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from poolgate.condor.expressions import Attrs, Expr, load_maps
+from poolgate.condor.syntax import references
+from poolgate.errors import PoolgateError
+from poolgate.frontend.backends.interface import Memo, Pilot
+from poolgate.frontend.batches import last_words
+from poolgate.frontend.credentials import credential_problem
+from poolgate.frontend.demand import Submitters, reachable, read_shapes
+from poolgate.frontend.downtimes import read_downtimes
+from poolgate.frontend.health import Assessor, Health
+from poolgate.frontend.lanes import Lane
+from poolgate.frontend.memory import LaneMemory
+from poolgate.frontend.setup import Setup
+from poolgate.frontend.snapshot import Entry, Shape, Slot, Snapshot
+from poolgate.router import identity
+
+log = logging.getLogger(__name__)
+
+THREADS = 32
+
+
+@dataclass
+class LaneView:
+    lane: Lane
+    memory: LaneMemory
+    health: Health
+
+
+@dataclass
+class Observation:
+    snapshot: Snapshot
+    lanes: list[LaneView]
+
+
+def observe(setup: Setup, ceded: dict[str, str]) -> Observation:
+    """`ceded` gives the frontend that has each entry that we do not.
+
+    Pilots come first and jobs last. Whatever moves on meanwhile is then counted as supply twice
+    and not as demand twice, so a pilot may be a cycle late but is not asked for in vain.
+    """
+    frontend, pool = setup.frontend, setup.pool
+    memo, lanes = Memo(), setup.lanes()
+    memories = [setup.memory_of(lane) for lane in lanes]
+    with ThreadPoolExecutor(THREADS) as threads:
+        listed = list(threads.map(lambda each: _list_pilots(setup, each, memo), memories))
+    joined = pool.joined_pilots()
+    slots = pool.free_slots()
+    assessor = Assessor(frontend, joined, pool.started(), time.time())
+    downtimes = [each for each in read_downtimes(setup.policy) if each.start <= assessor.now]
+    views = []
+    for lane, memory, pilots in zip(lanes, memories, listed, strict=True):
+        known = memory.pilots if isinstance(pilots, str) else pilots
+        health = assessor.assess(lane, memory, known)
+        if isinstance(pilots, str):  # what was on its way may still be
+            health.state, health.detail, health.cap, health.limit = "unknown", pilots, 0, "unknown"
+            health.to_remove, health.to_withdraw = [], []
+        elif problem := credential_problem(lane.credential):
+            health.close(*problem)
+        for downtime in downtimes:
+            if downtime.name in (lane.entry_name, lane.entry.site):
+                health.close("downtime", downtime.reason)
+        if lane.entry_name in ceded:
+            health.close("other frontend", ceded[lane.entry_name])
+        views.append(LaneView(lane, memory, health))
+    entries = [_entry(view) for view in views]
+    shapes, unknown = _read_demand(setup, entries, slots)
+    ordinary = [view for view in views if not view.lane.is_priority]
+    by_site: Counter[str] = Counter()
+    for view in ordinary:
+        by_site[view.lane.entry.site] += view.health.pilots
+    users = Counter(p.user for v in views for p in v.memory.pilots if p.user and not p.has_ended)
+    snapshot = Snapshot(
+        shapes,
+        entries,
+        frontend.match or "true",
+        slots,
+        {site: max(0, cap - by_site[site]) for site, cap in frontend.max_pilots_per_site.items()},
+        None if frontend.max_pilots is None else max(0, frontend.max_pilots - by_site.total()),
+        dict(users),
+        unknown,
+    )
+    return Observation(snapshot, views)
+
+
+def _list_pilots(setup: Setup, memory: LaneMemory, memo: Memo) -> list[Pilot] | str:
+    try:
+        pilots = setup.backend(memory, memo).pilots()
+    except (PoolgateError, OSError) as error:
+        return " ".join(str(error).split())
+    for pilot in pilots:
+        if pilot.exit_status and not pilot.detail:
+            pilot.detail = last_words(setup.folder, pilot.name)
+    return pilots
+
+
+def _entry(view: LaneView) -> Entry:
+    lane, health = view.lane, view.health
+    return Entry(
+        lane.name,
+        lane.expected_slot(),
+        health.cap,
+        health.limit,
+        lane.entry.site,
+        lane.entry.shared,
+        lane.is_priority,
+        health.waiting,
+    )
+
+
+def _read_demand(
+    setup: Setup, entries: list[Entry], slots: list[Slot]
+) -> tuple[list[Shape], list[str]]:
+    frontend = setup.frontend
+    load_maps({identity.MAP: setup.policy.map_path("schedd")})
+    submitters = Submitters(setup.policy)
+    names = submitters.names | references(frontend.match or "true").mine
+    for machine in [entry.attrs for entry in entries] + [slot.attrs for slot in slots]:
+        names |= _asked_of_jobs(machine)
+    schedds = frontend.schedds or setup.pool.schedds()
+
+    def read(schedd: str) -> list[Shape] | None:
+        where = ["-pool", setup.pool.address, "-name", schedd]
+        try:
+            return read_shapes(setup.host, where, frontend.jobs or "true", names)
+        except PoolgateError as error:
+            log.warning("schedd %s is skipped: %s", schedd, " ".join(str(error).split()))
+            return None
+
+    with ThreadPoolExecutor(THREADS) as threads:
+        answers = dict(zip(schedds, threads.map(read, schedds), strict=True))
+    shapes = (submitters.identify(shape) for each in answers.values() for shape in each or ())
+    unknown = [schedd for schedd, each in answers.items() if each is None]
+    # A collector that has just started knows no schedd, which is not to say that there is no job.
+    return [shape for shape in shapes if shape], unknown if schedds else ["(all)"]
+
+
+def _asked_of_jobs(machine: Attrs) -> set[str]:
+    """The attributes of jobs that a machine's START can look at."""
+    names: set[str] = set()
+    for value in reachable(machine, ["start"]).values():
+        found = references(value if isinstance(value, Expr) else "")
+        names |= found.theirs - (found.mine & machine.keys())
+    return names

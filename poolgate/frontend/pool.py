@@ -1,0 +1,62 @@
+"""What the collector knows: schedds, free slots, and which pilots have joined."""
+
+import re
+from dataclasses import dataclass
+
+from poolgate.condor.expressions import Attrs, Expr, source_of
+from poolgate.condor.host import Host
+from poolgate.frontend.snapshot import Slot
+from poolgate.router.pilot_tokens import may_use_slot
+from poolgate.startd_hooks.worker.clauses import OPENS_AT
+
+# A slot that is claimed but idle is about to run a job that the schedd still calls idle.
+_IS_FREE = '(State == "Unclaimed" || State == "Claimed") && Activity == "Idle" && Cpus > 0'
+
+
+@dataclass
+class Pool:
+    host: Host
+    address: str
+
+    def ads(self, kind: str, constraint: str, *attributes: str) -> list[Attrs]:
+        projection = ["-attributes", ",".join(attributes)] if attributes else []
+        return self.host.ads(
+            "condor_status",
+            "-pool",
+            self.address,
+            kind,
+            "-constraint",
+            constraint,
+            *projection,
+        )
+
+    def schedds(self) -> list[str]:
+        return sorted(str(ad["name"]) for ad in self.ads("-schedd", "true", "Name"))
+
+    def started(self) -> float | None:
+        """When the collector started; None until it has an ad of its own."""
+        ads = self.ads("-collector", "true", "DaemonStartTime")
+        return max((float(ad["daemonstarttime"]) for ad in ads), default=None)
+
+    def joined_pilots(self) -> set[str]:
+        ads = self.ads(
+            "-startd", "isString(PoolgatePilot) && DynamicSlot =!= true", "PoolgatePilot"
+        )
+        return {str(ad["poolgatepilot"]) for ad in ads}
+
+    def free_slots(self) -> list[Slot]:
+        return [Slot(_as_offered(ad)) for ad in self.ads("-startd", _IS_FREE)]
+
+
+def _as_offered(ad: Attrs) -> Attrs:
+    """With all that stands between the slot and a job as its START.
+
+    Its Requirements are START and the test for room, or false if it is draining.
+    """
+    start = source_of(ad.get("start", False))
+    requirements = re.sub(
+        r"(?i)(?<![\w.\"])START\b", lambda _: f"({start})", source_of(ad.get("requirements", False))
+    )
+    offer = ad | {"start": Expr(f"({requirements}) && {may_use_slot('MY', 'TARGET')}")}
+    offer[OPENS_AT.lower()] = 0  # a pilot that is warming up will be there in a moment
+    return offer

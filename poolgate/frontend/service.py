@@ -1,0 +1,93 @@
+"""The frontend's loop."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from poolgate.condor.host import Host
+from poolgate.errors import PoolgateError
+from poolgate.frontend.act import Actor
+from poolgate.frontend.credentials import token_warnings
+from poolgate.frontend.lease import ceded_entries, claim_entries, only_frontend
+from poolgate.frontend.observe import Observation, observe
+from poolgate.frontend.plan import Plan, make_plan
+from poolgate.frontend.setup import Setup
+from poolgate.policy.schema import Policy
+
+log = logging.getLogger(__name__)
+
+_SIGNALS = {signal.SIGHUP, signal.SIGTERM, signal.SIGINT}
+
+
+def look(setup: Setup) -> Observation:
+    """What a cycle would see."""
+    return observe(setup, ceded_entries(setup, has_claimed=False))
+
+
+def cycle(setup: Setup) -> tuple[Observation, Plan]:
+    """Raises PoolgateError, having done nothing, if the collector does not answer."""
+    setup.memory.write(setup.folder)
+    claim_entries(setup)
+    seen = observe(setup, ceded_entries(setup, has_claimed=True))
+    plan = make_plan(seen.snapshot)
+    Actor(setup, seen, plan).act()
+    return seen, plan
+
+
+def run_once(policy: Policy, host: Host) -> tuple[Observation, Plan]:
+    first = Setup(policy, host)
+    with only_frontend(first.folder, first.frontend.timeout) as lock:
+        return cycle(Setup(policy, replace(host, inherited=(lock,))))
+
+
+def run_for_ever(load: Callable[[], Policy], host: Host) -> None:
+    """Signals are acted on between cycles: SIGHUP reloads, and the others stop. Pilots go on."""
+    received: list[int] = []
+    for number in _SIGNALS:
+        signal.signal(number, lambda got, _: received.append(got))
+    first = Setup(policy := load(), host)
+    states: dict[str, tuple[str, str]] = {}
+    with only_frontend(first.folder, first.frontend.timeout) as lock:
+        host = replace(host, inherited=(lock,))
+        setup = _start(policy, host)
+        while True:
+            next_cycle = time.monotonic() + setup.frontend.interval
+            try:
+                _log_changes(cycle(setup)[0], states)
+            except (PoolgateError, OSError) as error:
+                log.warning("this cycle is skipped: %s", " ".join(str(error).split()))
+            while not received and time.monotonic() < next_cycle:
+                time.sleep(0.1)
+            if set(received) - {signal.SIGHUP}:
+                return
+            if received:
+                received.remove(signal.SIGHUP)
+                setup = _reload(load, host, setup)
+
+
+def _start(policy: Policy, host: Host) -> Setup:
+    setup = Setup(policy, host)
+    log.info("Serving %d entries for %s", len(setup.frontend.entries), setup.pool.address)
+    for warning in token_warnings(setup.frontend):
+        log.warning("warning: %s", warning)
+    return setup
+
+
+def _reload(load: Callable[[], Policy], host: Host, current: Setup) -> Setup:
+    try:
+        if (policy := load()).state_dir != current.policy.state_dir:
+            raise PoolgateError("a new state_dir needs a restart")
+        return _start(policy, host)
+    except PoolgateError as error:
+        log.warning("the old policy stays: %s", error)
+        return current
+
+
+def _log_changes(seen: Observation, states: dict[str, tuple[str, str]]) -> None:
+    for view in seen.lanes:
+        name, state = view.lane.name, (view.health.state, view.health.detail)
+        if state != states.get(name, ("ok", "")):
+            log.warning("%s is now: %s", name, ": ".join(filter(None, state)))
+        states[name] = state

@@ -1,0 +1,196 @@
+"""The `frontend` section."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
+
+from poolgate.policy import values
+from poolgate.policy.section import KeyProblemError, Section, suggest
+from poolgate.policy.values import Name, Several
+
+BACKEND_ENTRY_POINTS = "poolgate.backends"
+# An advertised attribute is also a knob of the pilot's config.
+_RESERVED = (
+    "start",
+    "rank",
+    "requirements",
+    "name",
+    "cpus",
+    "memory",
+    "disk",
+    "gpus",
+    "arch",
+    "opsys",
+)
+_RESERVED_GLIDEIN = ("cpus", "maxmemmbs", "gpus", "todie", "toretire", "user", "cmssite")
+
+
+class BackendSettings(Section):
+    """Each kind of backend extends this."""
+
+    type: str
+    _written: dict[str, Any] = PrivateAttr()
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """As in the policy, with its folder: enough for stored_backend() to make these again."""
+        return self._written
+
+
+class CeSettings(BackendSettings):
+    ce: values.Address
+    schedd: values.ScheddName | None = None
+    set: dict[values.Attribute, values.AttributeValue] = {}
+
+
+class ScheddSettings(BackendSettings):
+    schedd: values.ScheddName | None = None
+    pool: values.Address | None = None
+    set: dict[values.Attribute, values.AttributeValue] = {}
+
+    @model_validator(mode="after")
+    def _pool_has_a_schedd(self) -> Self:
+        if self.pool and not self.schedd:
+            raise KeyProblemError("needs `schedd`, the name of a schedd in it", "pool")
+        return self
+
+
+class LocalSettings(BackendSettings):
+    account: values.Account | None = None
+
+
+_BUILT_IN: dict[str, type[BackendSettings]] = {
+    "ce": CeSettings,
+    "schedd": ScheddSettings,
+    "local": LocalSettings,
+}
+
+
+def plugin_backend(kind: str) -> Any:
+    """The class that another package registers under this name."""
+    from importlib.metadata import entry_points
+
+    plugins = entry_points(group=BACKEND_ENTRY_POINTS)
+    if kind not in plugins.names:
+        choices = suggest(kind, [*_BUILT_IN, *plugins.names])
+        raise KeyProblemError(f"{kind!r} is not a backend; {choices}", "type")
+    return plugins[kind].load()
+
+
+def read_backend(data: Any, info: ValidationInfo) -> BackendSettings:
+    if not isinstance(data, dict) or not isinstance(data.get("type"), str):
+        raise ValueError("needs a `type`, as in {type: ce, ce: ce.example.org:9619}")
+    assert info.context is not None
+    return stored_backend({"folder": str(info.context["folder"]), "settings": data})
+
+
+def stored_backend(written: dict[str, Any]) -> BackendSettings:
+    data = written["settings"]
+    kind = _BUILT_IN.get(data["type"]) or plugin_backend(data["type"]).Settings
+    settings = kind.model_validate(data, context={"folder": written["folder"]})
+    settings._written = written
+    return settings
+
+
+class CredentialFile(Section):
+    proxy: values.File | None = None
+    token: values.File | None = None
+
+    @model_validator(mode="after")
+    def _is_one(self) -> Self:
+        if bool(self.proxy) == bool(self.token):
+            raise ValueError("needs either `proxy` or `token`, the path of a file")
+        return self
+
+
+class PriorityPilots(Section):
+    credential: CredentialFile | None = None
+    max_pilots: values.Limit
+    groups: Several[values.Group] = []
+
+
+def _advertisable(name: str) -> str:
+    lowered = name.lower()
+    is_ours = (
+        lowered.startswith("glidein_") and lowered.removeprefix("glidein_") in _RESERVED_GLIDEIN
+    )
+    if lowered in _RESERVED or is_ours or lowered.startswith("poolgate"):
+        raise ValueError("the pilot sets this attribute; to tell the plan its value, use `expects`")
+    return name
+
+
+class EntrySpec(Section):
+    site: values.Site
+    backend: Annotated[BackendSettings, PlainValidator(read_backend)]
+    cpus: Annotated[values.Limit, Field(ge=1)] = 1
+    memory: Annotated[values.Bytes, Field(ge=1024**2)] = 2 * 1024**3
+    gpus: values.Limit = 0
+    disk: values.Bytes = 20 * 1024**3
+    walltime: values.Seconds = 86400
+    max_pilots: values.Limit = 100
+    max_waiting_pilots: values.Limit = 100
+    credential: CredentialFile | None = None
+    priority: PriorityPilots | None = None
+    shared: bool = False
+    allow: Several[Name] = []
+    vos: Several[values.Domain] = []
+    require_site: bool = True
+    start: values.Expression | None = None
+    attributes: dict[
+        Annotated[values.Attribute, AfterValidator(_advertisable)], values.AttributeValue
+    ] = {}
+    expects: dict[values.Attribute, values.AttributeValue] = {}
+    default_job_time: values.Seconds | None = None
+    idle_timeout: values.Seconds = 600
+    max_short_jobs: Annotated[values.Limit, Field(ge=1)] | None = None
+    warm_up: values.Seconds = 60
+    queue_time: values.Seconds = 86400
+    patience: values.Seconds = 1800
+    htcondor_dir: values.RemotePath | None = None
+    tarball: values.File | None = None
+
+    @model_validator(mode="after")
+    def _has_credentials(self) -> Self:
+        if self.priority and not self.priority.credential and self.backend.type == "ce":
+            raise KeyProblemError("needs a `credential` of its own for the CE", "priority")
+        if (
+            self.priority
+            and self.priority.credential
+            and self.priority.credential == self.credential
+        ):
+            raise KeyProblemError("must differ from the entry's own", "priority", "credential")
+        if self.tarball and self.htcondor_dir:
+            raise KeyProblemError("cannot go with `htcondor_dir`; keep one", "tarball")
+        return self
+
+
+class Frontend(Section):
+    entries: dict[Name, EntrySpec] = {}
+    account: values.Account | None = None
+    collector: values.Address | None = None
+    schedds: Several[values.ScheddName] = []
+    signing_key: Name = "POOL"
+    token_lifetime: values.Seconds = 14 * 86400
+    jobs: values.Expression | None = None
+    match: values.Expression | None = None
+    max_pilots: values.Limit | None = None
+    max_pilots_per_site: dict[values.Site, values.Limit] = {}
+    interval: values.Seconds = 60
+    timeout: values.Seconds = 60
+    back_off: values.Seconds = 120
+    join_timeout: values.Seconds = 3600
+
+    @model_validator(mode="after")
+    def _sites_exist(self) -> Self:
+        sites = {entry.site for entry in self.entries.values()}
+        for site in self.max_pilots_per_site.keys() - sites:
+            problem = f"no entry has this site; {suggest(site, sorted(sites))}"
+            raise KeyProblemError(problem, "max_pilots_per_site", site)
+        return self

@@ -1,0 +1,1 @@
+"""What a startd is told: START clauses and pilots."""

@@ -1,0 +1,79 @@
+"""From the policy to what a pilot is told."""
+
+from collections.abc import Iterable, Sequence
+
+from poolgate.policy.frontend import EntrySpec
+from poolgate.policy.schema import Policy
+from poolgate.site_lists.listing import is_dn
+from poolgate.site_lists.people import People
+from poolgate.startd_hooks.worker import clauses
+from poolgate.startd_hooks.worker.spec import PilotSpec, dn_key
+from poolgate.text.quoting import classad_value
+
+MEGABYTE = 1024**2
+TARBALL = "htcondor.tar.gz"
+
+
+def entry_attributes(name: str, entry: EntrySpec) -> dict[str, str | int | float | bool]:
+    """What the entry's pilots advertise."""
+    return {
+        "IS_GLIDEIN": True,
+        "GLIDEIN_Entry_Name": name,
+        "GLIDEIN_CMSSite": entry.site,
+        "GLIDEIN_Site": entry.site,
+        "GLIDEIN_ResourceName": entry.site,
+        "GLIDEIN_REQUIRED_OS": "any",
+        "GLIDEIN_CPUS": entry.cpus,
+        "GLIDEIN_MaxMemMBs": entry.memory // MEGABYTE,
+        "GLIDEIN_GPUs": entry.gpus,
+        "GLIDEIN_Max_Walltime": entry.walltime,
+        "GLIDEIN_Max_Idle": entry.idle_timeout,
+        **entry.attributes,
+    }
+
+
+def entry_clauses(policy: Policy, entry: EntrySpec, has_end: bool = True) -> list[str]:
+    found = [clauses.names_site(policy.sites_attribute, entry.require_site)]
+    if has_end:
+        minutes = (entry.default_job_time or min(entry.walltime // 2, 8 * 3600)) // 60
+        found.append(clauses.fits_remaining_life(policy.walltime_attribute, minutes))
+    if entry.vos:
+        groups = [f"/{vo}" for vo in entry.vos]
+        found.append(clauses.in_any_group(policy.groups_attribute, groups))
+    return found + ([entry.start] if entry.start else [])
+
+
+def pilot_spec(
+    policy: Policy,
+    name: str,
+    entry: EntrySpec,
+    collector: str,
+    people: People,
+    serves: Sequence[str] | None = None,
+) -> PilotSpec:
+    return PilotSpec(
+        collector=collector,
+        cpus=entry.cpus,
+        memory_mb=entry.memory // MEGABYTE,
+        gpus=entry.gpus,
+        walltime=entry.walltime,
+        idle_timeout=entry.idle_timeout,
+        max_short_jobs=entry.max_short_jobs or max(20, 2 * entry.cpus),
+        attributes={k: classad_value(v) for k, v in entry_attributes(name, entry).items()},
+        clauses=entry_clauses(policy, entry),
+        serves=None if serves is None else list(serves),
+        trusted_services=[service.user for service in policy.identity.trusted_services],
+        people=people_by_dn(people, people.joined_names() if serves is None else serves),
+        htcondor_dir=entry.htcondor_dir,
+        tarball=TARBALL if entry.tarball else None,
+    )
+
+
+def people_by_dn(people: People, names: Iterable[str]) -> dict[str, list[str]]:
+    """For USER_DN, which is set where there is no policy to ask."""
+    table: dict[str, list[str]] = {}
+    for name in set(names) - people.banned:
+        person = people.names_of(name)
+        accounts = sorted(other for other in person if not is_dn(other))
+        table |= {dn_key(dn): accounts for dn in person if is_dn(dn)}
+    return table

@@ -1,0 +1,57 @@
+"""What a pilot is told. It holds no credential."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+FORMAT_VERSION = 1
+
+# A pilot's exit status.
+CRASHED, REFUSED, RAN_NOTHING, BLACK_HOLE = 1, 2, 3, 4
+
+
+class PilotError(Exception):
+    def __init__(self, message: str, status: int = REFUSED) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def dn_key(dn: str) -> str:
+    """Payloads can read the spec, so it does not spell out everyone's DN."""
+    return hashlib.sha256(dn.encode()).hexdigest()[:32]
+
+
+@dataclass
+class PilotSpec:
+    collector: str
+    cpus: int
+    memory_mb: int
+    gpus: int
+    walltime: int
+    idle_timeout: int
+    max_short_jobs: int
+    warm_up: int = 0
+    attributes: dict[str, str] = field(default_factory=dict)  # ClassAd expressions, by name
+    clauses: list[str] = field(default_factory=list)
+    serves: list[str] | None = None  # submitters; None is anyone
+    trusted_services: list[str] = field(default_factory=list)
+    people: dict[str, list[str]] = field(default_factory=dict)  # dn_key -> accounts and tokens
+    htcondor_dir: str | None = None
+    tarball: str | None = None  # beside the spec
+    idle_status: int = 0  # to exit with if no job came
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT_VERSION, **asdict(self)})
+
+    @classmethod
+    def read(cls, path: Path) -> PilotSpec:
+        try:
+            data = json.loads(path.read_bytes())
+            if data.pop("format") != FORMAT_VERSION:
+                raise ValueError("it is from another version of poolgate")
+            return cls(**data)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise PilotError(f"{path} is not a pilot's spec: {error}") from None

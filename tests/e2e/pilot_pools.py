@@ -1,0 +1,115 @@
+"""What the tests of the frontend and of pilots do to a testbed."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+from poolgate.testbed.layout import PILOT_SITE
+from poolgate.waiting import wait_for
+from tests.e2e.pools import RUNS_LONG, Pools
+
+
+class PilotPools(Pools):
+    def __init__(self, bed, stack):
+        super().__init__(bed)
+        self._stack = stack
+        self.entry = self.entries["tamu"]
+        stack.callback(self._stop_local_pilots)
+
+    @property
+    def entries(self):
+        return self.policy["frontend"]["entries"]
+
+    def install(self, *roles):
+        super().install(*roles or ("ce", "schedd", "central-manager"))
+
+    def use_backend(self, kind, **settings):
+        """Without the CE, and without priority pilots."""
+        site = self.bed.pools["site"]
+        backends = {
+            "schedd": {"type": "schedd", "schedd": site.schedd, "pool": site.address},
+            "local": {"type": "local", "account": "sitepilot"},
+        }
+        for key in ("credential", "priority"):
+            self.entry.pop(key, None)
+        self.entry |= {"backend": backends[kind], **settings}
+
+    def job(self, user, *lines, site=PILOT_SITE, **options):
+        return self.submit(user, f'+DESIRED_Sites = "{site}"', *lines, **options)
+
+    def fill_site(self):
+        """A job that takes the site's every core, so that pilots stay queued."""
+        path = self.bed.accounts.home("othervo") / "block.sub"
+        path.write_text("\n".join([*RUNS_LONG, "request_cpus = 16", "queue\n"]))
+        assert self.bed.run("condor_submit", path, pool="site", user="othervo").returncode == 0
+        wait_for("the site to fill", lambda: self.bed.host("site").has_job("JobStatus == 2"))
+
+    def free_site(self):
+        self.bed.run("condor_rm", "othervo", pool="site")
+
+    def cycle(self):
+        return json.loads(self.poolgate("frontend", "run", "--once", "--json").stdout)
+
+    def plan(self):
+        return json.loads(self.poolgate("frontend", "plan", "--json").stdout)
+
+    def pilots(self, *expressions, pool="site", where="JobStatus != 3"):
+        return self.bed.host(pool).values(f"isString(PoolgatePilot) && {where}", expressions)
+
+    def slots(self, *attributes, where="true"):
+        said = self.bed.run("condor_status", "-constraint", where, "-af:t", *attributes or ["Name"])
+        return [line.split("\t") for line in said.stdout.splitlines()]
+
+    def start(self, *command, user=None, env=None):
+        """In the background until the test ends. Its output is in the file `log`."""
+        log = self.bed.root / f"process-{len(list(self.bed.root.glob('process-*')))}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                [*self.bed.accounts.command_prefix(user), *command],
+                env=self.bed.environment("submit", user) | (env or {}),
+                cwd=self.bed.accounts.home(user) if user else self.bed.root,
+                stdout=file,
+                stderr=file,
+            )
+        process.log = log
+        self._stack.callback(process.wait)
+        self._stack.callback(process.kill)
+        return process
+
+    def start_frontend(self):
+        self.save_policy()
+        return self.start(sys.executable, "-m", "poolgate", "frontend", "run")
+
+    def token(self, user, *whose):
+        path = self.bed.accounts.home(user) / "pilot.token"
+        self.poolgate("pilot", "token", path, *whose or ["--shared"])
+        self.bed.accounts.give(path, user)
+        return path
+
+    def start_pilot(self, user, *options, token_for=(), **env):
+        """As from the user's own batch script."""
+        folder = self.bed.accounts.home(user) / "pilot"
+        self.poolgate("pilot", "bundle", folder, "--entry", "tamu", *options)
+        files = (folder / "pilot.pyz", folder / "pilot.json", self.token(user, *token_for))
+        env |= {"PATH": os.defpath, "TMPDIR": str(self.bed.root / "tmp")}
+        return self.start(*files, user=user, env=env)
+
+    def wait_for_negotiation(self, cycles=3):
+        """After this, a job that has not been matched is one that nothing would take."""
+        log = self.bed.pools["submit"].folder / "log/NegotiatorLog"
+        goal = log.read_text().count("Finished Negotiation Cycle") + cycles
+        wait_for("negotiation", lambda: log.read_text().count("Finished Negotiation Cycle") >= goal)
+
+    def assert_never_started(self, *jobs):
+        self.wait_for_negotiation()
+        for job in jobs:
+            assert job.values("JobStatus", "NumJobStarts") == ["1", "0"], job.id
+
+    def _stop_local_pilots(self):
+        for path in self.bed.root.glob("state/frontend/backends/*/*/pid"):
+            if not path.with_name("status").read_text():
+                with suppress(ProcessLookupError, ValueError):
+                    os.kill(int(path.read_text()), signal.SIGKILL)
