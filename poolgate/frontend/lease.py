@@ -60,16 +60,13 @@ ClassAdLifetime = {lifetime}
 
 def ceded_entries(setup: Setup, has_claimed: bool) -> dict[str, str]:
     """Entries that an older frontend serves, and where it runs."""
-    is_live = f'MyType == "{AD_TYPE}" && time() < LastHeardFrom + ClassAdLifetime'
-    is_live += (
-        ' && regexp("@poolgate-", AuthenticatedIdentity) =!= true'  # not from a pilot's token
-    )
+    is_live = "time() < LastHeardFrom + ClassAdLifetime"
     memory = setup.memory
-    ads = setup.pool.ads("-generic", is_live, "Name", "Machine", "Since", "Entries")
+    ads = setup.pool.ads(f"-subsystem {AD_TYPE}", is_live, "Name", "Machine", "Since", "Entries")
     if has_claimed and not any(ad["name"] == memory.tag for ad in ads):
         raise PoolgateError(
             "the collector has not taken the frontend's own ad, which keeps two frontends apart; "
-            "this host needs the ADVERTISE_MASTER permission there"
+            "this host needs the DAEMON permission there"
         )
     return {
         entry: f"served from {ad.get('machine')}"

@@ -24,7 +24,7 @@ class Pool:
             "condor_status",
             "-pool",
             self.address,
-            kind,
+            *kind.split(),
             "-constraint",
             constraint,
             *projection,
@@ -35,8 +35,11 @@ class Pool:
 
     def started(self) -> float | None:
         """When the collector started; None until it has an ad of its own."""
-        ads = self.ads("-collector", "true", "DaemonStartTime")
-        return max((float(ad["daemonstarttime"]) for ad in ads), default=None)
+        names = ("StatsLastUpdateTime", "StatsLifetime")  # its ad has no DaemonStartTime
+        ads = self.ads("-collector", "isInteger(StatsLastUpdateTime - StatsLifetime)", *names)
+        return max(
+            (int(ad["statslastupdatetime"]) - int(ad["statslifetime"]) for ad in ads), default=None
+        )
 
     def joined_pilots(self) -> set[str]:
         ads = self.ads(

@@ -75,7 +75,7 @@ def test_with_the_site_full_a_local_user_starts_before_an_earlier_outsider(pilot
     local = pilots.job("alice", *RUNS_LONG)
 
     granted = {name: entry["users"] for name, entry in pilots.cycle()["entries"].items()}
-    assert granted == dict.fromkeys(["tamu", "tamu+priority"], {"alice@submit.test": 1})
+    assert granted == {name: {"alice@submit.test": 1} for name in ("tamu", "tamu+priority")}
     wait_for("three pilots", lambda: len(pilots.pilots()) == 3)
     assert sorted(pilots.pilots("Owner", "AccountingGroup")) == [
         ("sitelocal", "group_local.sitelocal"),
@@ -114,7 +114,8 @@ def acts(command):
     return any(tool in str(command[0]) for tool in ("condor_submit", "condor_rm", "token_create"))
 
 def hook(event, arguments):
-    if event in ("os.rename", "shutil.rmtree") or event == "subprocess.Popen" and acts(arguments[1]):
+    starts_command = event == "subprocess.Popen" and acts(arguments[1])
+    if starts_command or event in ("os.rename", "shutil.rmtree"):
         step()
 
 communicate = subprocess.Popen.communicate
