@@ -107,6 +107,7 @@ def _schedd_conflicts(policy: Policy, host: Host) -> Iterator[str]:
         )
     if host.is_true("QUEUE_ALL_USERS_TRUSTED"):
         yield "with QUEUE_ALL_USERS_TRUSTED, anyone can submit as anyone; set it to false"
+    yield from _missing_methods(host, "C_GAHP_WORKER_THREAD", "CLIENT", policy.credentials_sent)
     if not policy.routes:
         return
     yield from _old_style_routes(host)
@@ -122,8 +123,6 @@ def _schedd_conflicts(policy: Policy, host: Host) -> Iterator[str]:
                 f"{knob} (in {_set_in(host, knob)}) points the router at another schedd, where "
                 "poolgate could not recall jobs; unset it, and use a route with `schedd` and `pool`"
             )
-    used = {kind for route in policy.routes.values() for kind in route.usable_credentials}
-    yield from _missing_methods(host, "C_GAHP_WORKER_THREAD", "CLIENT", used)
 
 
 def _ce_conflicts(policy: Policy, host: Host) -> Iterator[str]:

@@ -9,6 +9,7 @@ from poolgate.frontend.snapshot import Slot
 from poolgate.router.pilot_tokens import may_use_slot
 from poolgate.startd_hooks.worker.clauses import OPENS_AT
 
+SLOTS = ""  # the default: since 23.9, -startd gives an ad for each daemon instead
 # A slot that is claimed but idle is about to run a job that the schedd still calls idle.
 _IS_FREE = '(State == "Unclaimed" || State == "Claimed") && Activity == "Idle" && Cpus > 0'
 
@@ -42,13 +43,11 @@ class Pool:
         )
 
     def joined_pilots(self) -> set[str]:
-        ads = self.ads(
-            "-startd", "isString(PoolgatePilot) && DynamicSlot =!= true", "PoolgatePilot"
-        )
+        ads = self.ads(SLOTS, "isString(PoolgatePilot) && DynamicSlot =!= true", "PoolgatePilot")
         return {str(ad["poolgatepilot"]) for ad in ads}
 
     def free_slots(self) -> list[Slot]:
-        return [Slot(_as_offered(ad)) for ad in self.ads("-startd", _IS_FREE)]
+        return [Slot(_as_offered(ad)) for ad in self.ads(SLOTS, _IS_FREE)]
 
 
 def _as_offered(ad: Attrs) -> Attrs:

@@ -156,6 +156,17 @@ class Policy(Section):
     def groups_attribute(self) -> str:
         return (self.local_groups or LocalGroups()).attribute
 
+    @property
+    def credentials_sent(self) -> set[Credential]:
+        """The kinds that this schedd's routed jobs and pilots show to a CE."""
+        kinds = {kind for route in self.routes.values() for kind in route.usable_credentials}
+        for entry in self.entries.values():
+            for file in filter(
+                None, [entry.credential, entry.priority.credential if entry.priority else None]
+            ):
+                kinds.add("proxy" if file.proxy else "scitoken")
+        return kinds
+
     def entry(self, name: str) -> EntrySpec:
         if name not in self.entries:
             raise UsageError(f"the policy has no entry {name!r}; {suggest(name, self.entries)}")

@@ -43,3 +43,16 @@ routes:
 #   exclusive: false              # true refuses everyone else, other VOs too
 
 # low_latency: true               # shorter timers, for small pools
+
+# Pilots for waiting jobs, sent by `poolgate frontend run`.
+# frontend:
+#   account: poolgate             # submits the pilots
+#   entries:
+#     mysite:
+#       site: T3_XX_MySite
+#       backend: {type: ce, ce: "ce.example.org:9619"}
+#       credential: {token: /etc/poolgate/pilot.token}
+#       cpus: 8
+#       memory: 16GB
+#       walltime: 48h
+#       max_pilots: 200

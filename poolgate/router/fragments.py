@@ -22,9 +22,8 @@ def identity_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
 
 
 def routes_config(policy: Policy) -> str:
-    uses_proxies = any("proxy" in route.usable_credentials for route in policy.routes.values())
     names = {name: routes.router_name(name) for name in policy.routes}
-    return _render("routes.conf", policy=policy, names=names, uses_proxies=uses_proxies)
+    return _render("routes.conf", policy=policy, names=names)
 
 
 def ce_config(policy: Policy, policy_path: Path, map_path: Path) -> str:

@@ -1,14 +1,12 @@
-"""The story that `poolgate demo` tells. Each claim is checked against the daemons."""
+"""The story that `poolgate demo` tells."""
 
-import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack
 
-from poolgate.errors import PoolgateError
 from poolgate.testbed.accounts import dn_of
 from poolgate.testbed.jobs import TestJob, submit, wait_for_polls
 from poolgate.testbed.layout import SITE, temporary_testbed
+from poolgate.testbed.pilot_demo import PilotDemo
+from poolgate.testbed.story import Story, require
 from poolgate.testbed.testbed import Testbed
 from poolgate.waiting import wait_for
 
@@ -19,11 +17,7 @@ _PAYLOAD = (
 )
 
 
-@dataclass
-class Demo:
-    step: Callable[[str], AbstractContextManager[None]]
-    say: Callable[[str], None]
-
+class Demo(Story):
     def run(self) -> None:
         with ExitStack() as stack:
             with self.step("Starting three HTCondor pools on loopback: submit side, CE and site"):
@@ -32,9 +26,9 @@ class Demo:
                 self.say(bed.host("submit").run("condor_version").splitlines()[0].strip("$"))
             with self.step("Installing the policy"):
                 self.say(bed.policy.read_text().partition("\n")[2])
-                self._poolgate(bed, "install", "--role", "ce")
-                self._poolgate(bed, "install", "--role", "schedd")
-                self._poolgate(bed, "lists", "show", "lpc-users")
+                self.poolgate(bed, "install", "--role", "ce")
+                self.poolgate(bed, "install", "--role", "schedd")
+                self.poolgate(bed, "lists", "show", "lpc-users")
             outsider = "bob" if bed.accounts.multi_user else "alice"
             if bed.accounts.multi_user:
                 # Queued first, so the router has passed it over by the time Alice's job is done.
@@ -45,6 +39,7 @@ class Demo:
                 refused = self._leave_the_list(bed)
             self._stays_put(bed, outsider, refused)
             self._straight_to_the_ce(bed, outsider)
+            PilotDemo(self.step, self.say).run(bed)
 
     def _listed_user(self, bed: Testbed) -> None:
         with self.step(f"Alice is on the list, and submits a job that asks for {SITE}"):
@@ -62,12 +57,12 @@ class Demo:
             self.say(f"it runs at the site, on {slot[0]}")
             output = job.wait_for_output()
             self.say(f"its output is back: {output}")
-            _require(output == f"hello from {owner[0]}", "the output is not the job's")
+            require(output == f"hello from {owner[0]}", "the output is not the job's")
 
     def _leave_the_list(self, bed: Testbed) -> TestJob:
         with self.step("Without root there is one account, so the list changes: Alice leaves it"):
             (bed.www / "users.txt").write_text(dn_of("carol") + "\n")
-            self._poolgate(bed, "lists", "refresh", "lpc-users")
+            self.poolgate(bed, "lists", "refresh", "lpc-users")
             wait_for_polls(bed)  # the router has the new list
             job = submit(bed, "alice")
             wait_for_polls(bed)
@@ -75,24 +70,13 @@ class Demo:
 
     def _stays_put(self, bed: Testbed, person: str, job: TestJob) -> None:
         with self.step(f"{person.title()} is not on the list, so the same job stays put"):
-            said = self._poolgate(bed, "explain", job.id, status=1)
-            _require("not listed" in said, "explain gave another reason")
+            said = self.poolgate(bed, "explain", job.id, status=1)
+            require("not listed" in said, "explain gave another reason")
             routed = job.values("ClusterId", where='JobStatus != 1 || Managed =?= "External"')
-            _require(not routed, "an unlisted user's job was routed")
+            require(not routed, "an unlisted user's job was routed")
 
     def _straight_to_the_ce(self, bed: Testbed, person: str) -> None:
         with self.step(f"{person.title()} submits straight to the CE, which refuses by itself"):
             job = submit(bed, person, to_ce=True)
             self.say(job.submission.stderr)
-            _require("not on this CE's user list" in job.submission.stderr, "the CE did not refuse")
-
-    def _poolgate(self, bed: Testbed, *arguments: str, status: int = 0) -> str:
-        done = bed.run(sys.executable, "-m", "poolgate", *arguments)
-        self.say(f"$ poolgate {' '.join(arguments)}\n{done.stdout}")
-        _require(done.returncode == status and bool(done.stdout), done.stderr)
-        return done.stdout
-
-
-def _require(holds: bool, otherwise: str) -> None:
-    if not holds:
-        raise PoolgateError(f"the demo failed: {otherwise}")
+            require("not on this CE's user list" in job.submission.stderr, "the CE did not refuse")

@@ -84,3 +84,12 @@ def wait_for_polls(testbed: Testbed, polls: int = 3, pool: str = "submit") -> No
     """After this, a job that the router has not taken is one that it does not want."""
     goal = count_polls(testbed, pool) + polls
     wait_for("the router to look at the queue", lambda: count_polls(testbed, pool) >= goal)
+
+
+def fill_site(testbed: Testbed) -> None:
+    """With a job of othervo's that takes every core, so that pilots stay queued."""
+    path = testbed.accounts.home("othervo") / "block.sub"
+    path.write_text("executable = /bin/sleep\narguments = 900\nrequest_cpus = 16\nqueue\n")
+    path.chmod(0o644)
+    testbed.run("condor_submit", path, pool="site", user="othervo").check_returncode()
+    wait_for("the site to fill", lambda: testbed.host("site").has_job("JobStatus == 2"))

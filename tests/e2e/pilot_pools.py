@@ -7,9 +7,10 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from poolgate.testbed.jobs import fill_site
 from poolgate.testbed.layout import PILOT_SITE
 from poolgate.waiting import wait_for
-from tests.e2e.pools import RUNS_LONG, Pools
+from tests.e2e.pools import Pools
 
 
 class PilotPools(Pools):
@@ -41,11 +42,7 @@ class PilotPools(Pools):
         return self.submit(user, f'+DESIRED_Sites = "{site}"', *lines, **options)
 
     def fill_site(self):
-        """A job that takes the site's every core, so that pilots stay queued."""
-        path = self.bed.accounts.home("othervo") / "block.sub"
-        path.write_text("\n".join([*RUNS_LONG, "request_cpus = 16", "queue\n"]))
-        assert self.bed.run("condor_submit", path, pool="site", user="othervo").returncode == 0
-        wait_for("the site to fill", lambda: self.bed.host("site").has_job("JobStatus == 2"))
+        fill_site(self.bed)
 
     def free_site(self):
         self.bed.run("condor_rm", "othervo", pool="site")

@@ -159,7 +159,7 @@ def test_kill_9_between_any_two_steps_leaves_no_orphan_or_duplicate(pilots):
         assert pilots.pilots() == [], step
         if not was_killed:
             break
-    assert step > 12
+    assert step >= 11  # three writes, and two commands for each user, each before and during
     wait_for("the site to forget them", lambda: not pilots.pilots(where="true"))
     pilots.cycle()
     assert not list(pilots.bed.root.glob("state/frontend/batches/*"))

@@ -7,6 +7,10 @@ from base64 import urlsafe_b64encode
 
 import pytest
 
+from poolgate.frontend.backends.condor import ScheddBackend
+from poolgate.frontend.backends.interface import Context
+from poolgate.frontend.memory import Memory
+from poolgate.policy.loading import load_policy
 from poolgate.testbed.layout import PILOT_SITE
 from poolgate.waiting import wait_for
 from tests.e2e.pools import RUNS_LONG
@@ -133,12 +137,7 @@ def test_a_daemon_that_hangs_causes_no_surge_and_no_withdrawal(pilots, pool, dae
     assert pilots.pilots("PoolgatePilot") == before
 
 
-def test_a_pilot_that_starts_between_the_look_and_the_removal_survives(pilots, monkeypatch):
-
-    from poolgate.frontend.backends.condor import ScheddBackend
-    from poolgate.frontend.backends.interface import Context
-    from poolgate.frontend.memory import Memory
-    from poolgate.policy.loading import load_policy
+def test_a_pilot_that_starts_between_the_look_and_the_removal_survives(pilots):
 
     pilots.use_backend("schedd", cpus=8)
     pilots.install("schedd", "central-manager")

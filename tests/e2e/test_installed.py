@@ -57,6 +57,7 @@ def sources(folder):
 def test_from_a_git_url_as_root(folder, sources):
     said = run(install(folder, f"git+file://{sources}"), "demo", cwd=folder)
     assert "hello from sitealice" in said and "Bob is not on the list" in said
+    assert "on the priority pilot" in said and "GLIDEIN_USER" in said
 
 
 def test_from_a_wheel_as_an_ordinary_user_with_an_empty_cache(folder, sources):

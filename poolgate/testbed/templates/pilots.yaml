@@ -17,7 +17,7 @@ frontend:
   entries:
     tamu:
       site: {{ site }}
-      cpus: 16
+      cpus: {{ 16 if testbed.accounts.multi_user else 4 }}  # the site has 16
       memory: 8GB
       walltime: 1h
       idle_timeout: 15s
