@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -81,7 +82,7 @@ def pilot_config(
     name: str,
     folder: Path,
     release_dir: Path,
-    now: int,
+    started: int,
     user_dn: str | None,
     site_config: str,
 ) -> str:
@@ -89,9 +90,9 @@ def pilot_config(
     to_retire, to_die = end_of_life(spec.walltime)
     attributes |= {
         "PoolgatePilot": classad_string(name),
-        "GLIDEIN_ToRetire": str(now + to_retire),
-        "GLIDEIN_ToDie": str(now + to_die),
-        clauses.OPENS_AT: f"DaemonStartTime + {spec.warm_up}",
+        "GLIDEIN_ToRetire": str(started + to_retire),
+        "GLIDEIN_ToDie": str(started + to_die),
+        clauses.OPENS_AT: str(int(time.time()) + spec.warm_up),
     }
     if spec.warm_up:
         start.append(f"time() >= MY.{clauses.OPENS_AT}")
