@@ -14,7 +14,7 @@ SNOOP = (
     "executable = /bin/sh",
     "transfer_executable = false",
     "x509userproxy =",
-    "arguments = \"-c 'echo ran; grep -rls PRIVATE.KEY ../../..'\"",
+    "arguments = \"-c 'echo ran; grep -rls PRIVATE[[:space:]]KEY ../../..'\"",
 )
 
 
