@@ -97,18 +97,23 @@ Attrs = dict[str, Value]  # by lower-case name
 def from_json(ad: Mapping[str, Any]) -> Attrs:
     """HTCondor's JSON writes an expression as "/Expr(...)/", and undefined as null."""
     return {
-        name.lower(): value if type(value) in (int, float, bool) else _from_json(value)
+        name.lower(): value
+        if type(value) is int or (type(value) is str and value[:1] != "/")
+        else _from_json(value)
         for name, value in ad.items()
     }
 
 
-def _from_json(value: Any) -> Value:
+def _from_json(value: Any, depth: int = 0) -> Value:
+    if depth > MAX_NESTING:
+        return Expr("error")
     if isinstance(value, str):
         return Expr(value[6:-2]) if value[:6] == "/Expr(" and value[-2:] == ")/" else value
     if isinstance(value, list):
-        return Expr(f"{{{', '.join(source_of(_from_json(each)) for each in value)}}}")
+        return Expr(f"{{{', '.join(source_of(_from_json(each, depth + 1)) for each in value)}}}")
     if isinstance(value, dict):
-        return Expr(f"[{'; '.join(f'{k} = {source_of(_from_json(v))}' for k, v in value.items())}]")
+        members = (f"{k} = {source_of(_from_json(v, depth + 1))}" for k, v in value.items())
+        return Expr(f"[{'; '.join(members)}]")
     return Expr("undefined") if value is None else value
 
 
@@ -131,13 +136,21 @@ def tree_of(expression: str) -> Any:
 
 
 def ad_of(attrs: Iterable[tuple[str, Value]]) -> Any:
-    """For tree_of(...).eval(my, target)."""
+    """For value_of()."""
     return _classad().ClassAd({k: tree_of(v) if isinstance(v, Expr) else v for k, v in attrs})
+
+
+def value_of(tree: Any, *my_and_target: Any) -> Any:
+    try:
+        return tree.eval(*my_and_target)
+    # The 24.0 bindings raise on a circular reference, and all do on half a UTF-8 character.
+    except (_classad().ClassAdException, UnicodeDecodeError):
+        return _classad().Value.Error
 
 
 def evaluate(expression: str, attrs: Attrs) -> Any:
     """The value in one ad; None if it is undefined or an error."""
-    value = tree_of(expression).eval(ad_of(attrs.items()))
+    value = value_of(tree_of(expression), ad_of(attrs.items()))
     return None if isinstance(value, _classad().Value) else value
 
 

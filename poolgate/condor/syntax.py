@@ -35,9 +35,11 @@ class MemberCall:
     if_false: str
 
 
-def conjuncts(expression: str) -> list[str]:
+def conjuncts(expression: str, levels: int = 30) -> list[str]:
     """Parts that are all true exactly when the expression is. It must have no comments."""
     text = expression.strip()
+    if not levels:  # any user can nest their Requirements deeper than Python's stack
+        return [text]
     depth, cuts, first_close = 0, [], None
     for token in _TOKEN.finditer(text):
         if token[0] in "([{":
@@ -53,8 +55,12 @@ def conjuncts(expression: str) -> list[str]:
     if cuts:
         edges = [0, *(edge for cut in cuts for edge in cut), len(text)]
         parts = (text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-        return [clause for part in parts for clause in conjuncts(part)]
-    return conjuncts(text[1:-1]) if text[:1] == "(" and first_close == len(text) else [text]
+        return [clause for part in parts for clause in conjuncts(part, levels - 1)]
+    return (
+        conjuncts(text[1:-1], levels - 1)
+        if text[:1] == "(" and first_close == len(text)
+        else [text]
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -132,7 +132,10 @@ class Actor:
                     for c in current
                 ):
                     former.pilots = []
-                backend.withdraw([p.name for p in former.pilots if p.state == "queued"])
+                queued = {p.name for p in former.pilots if p.state == "queued"}
+                if queued and (unjoined := sorted(queued - self._setup.pool.joined_pilots())):
+                    backend.withdraw(unjoined)
+                    log.info("%s: withdrew %d former pilot(s)", former.lane, len(unjoined))
                 backend.remove([p.name for p in former.pilots if p.has_ended])
             except (PoolgateError, OSError, ValueError) as error:
                 log.warning("%s: cannot clear this former entry: %s", former.lane, error)

@@ -1,21 +1,23 @@
 """Share a limited stock of pilots among the shapes, so that as many cores as possible are placed.
 
-A greedy pass, with the shapes that have least choice first and the least sought-after entries
-first, comes within about 1% of the linear-programming bound.
+Shapes with the least choice go first, to the least sought-after entries. If that leaves jobs over,
+a flow gives each shape its share of each entry, and the shares are packed before anything else.
 """
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from poolgate.frontend.flow import Flow
 from poolgate.frontend.matching import bits
 from poolgate.frontend.packing import Bins, copies_that_fit
 from poolgate.frontend.snapshot import Entry, Size
 
 Owner = tuple[int, str | None]  # an entry, and the user if its pilots serve one user each
-_Choice = tuple[int, int, list[int]]  # a shape, and its entries: as a mask, and in order
+# A shape; its entries, as a mask and in order; and the most jobs for each, if there is a limit.
+_Choice = tuple[int, int, list[int], dict[int, int] | None]
 
 
 class Stock(Protocol):
@@ -73,11 +75,13 @@ class Allocator:
     def run(self) -> Allocation:
         demand = self._demand
         shapes = [s for s, row in enumerate(demand.rows) if row & self._stocked and demand.left[s]]
+        if not shapes:
+            return self._result
         sizes = {demand.sizes[s] for s in shapes}
         # Jobs that would strand cores come second, and mostly fit in what the others leave.
         filling = entries_where(self._entries, sizes, whole=True)
         by_user: dict[str | None, list[_Choice]] = defaultdict(list)
-        for choice in self._ranked({s: demand.rows[s] & filling[demand.sizes[s]] for s in shapes}):
+        for choice in self._guided({s: demand.rows[s] & filling[demand.sizes[s]] for s in shapes}):
             by_user[demand.users[choice[0]]].append(choice)
         turns = [self._serve(choices) for choices in by_user.values()]
         # Users take turns, up to a number of pilots that grows, so that none takes them all.
@@ -98,6 +102,30 @@ class Allocator:
         for choice in self._ranked(rest):
             yield from self._place(*choice)
 
+    def _guided(self, masks: dict[int, int]) -> list[_Choice]:
+        """Each shape's share of each entry, in the order to pack them: large jobs first."""
+        demand = self._demand
+        totals = [
+            (c, c // (s[0] or 1) * s[1], 0) for c, s in zip(self._cores, self._sizes, strict=True)
+        ]
+        flow = Flow(totals, demand.sizes)
+        ranked = self._ranked(masks)
+        for shape, _, entries, _ in ranked:
+            flow.add(shape, demand.left[shape], entries)
+        if flow.has_placed_all and 2 * self._cores_asked(masks) < sum(self._cores):
+            return ranked  # with stock to spare, shapes do better to share pilots
+        flow.make_room(masks)
+        flow.make_room({shape: demand.rows[shape] for shape in masks})
+        shares: dict[int, dict[int, int]] = defaultdict(dict)
+        for entry, jobs in flow.jobs.items():
+            for shape, count in jobs.items():
+                shares[shape][entry] = count
+        ranked.sort(key=lambda choice: demand.sizes[choice[0]], reverse=True)
+        return [(s, demand.rows[s], list(shares[s]), shares[s]) for s, *_ in ranked]
+
+    def _cores_asked(self, shapes: Iterable[int]) -> int:
+        return sum(self._demand.left[shape] * self._demand.sizes[shape][0] for shape in shapes)
+
     def _ranked(self, masks: dict[int, int]) -> list[_Choice]:
         """Shapes in the order to place them, each with its entries in the order to try them."""
         demand, cores = self._demand, self._cores
@@ -110,16 +138,22 @@ class Allocator:
             for entry in entries:
                 pressure[entry] += share
         return [
-            (shape, masks[shape], sorted(choices[shape], key=pressure.__getitem__))
+            (shape, masks[shape], sorted(choices[shape], key=pressure.__getitem__), None)
             for shape in sorted(choices, key=choice.__getitem__)
         ]
 
-    def _place(self, shape: int, mask: int, entries: list[int]) -> Iterator[bool]:
+    def _place(
+        self, shape: int, mask: int, entries: list[int], shares: dict[int, int] | None
+    ) -> Iterator[bool]:
         left, user, job = self._demand.left, self._demand.users[shape], self._demand.sizes[shape]
-        self._use_room(shape, mask)
+        if shares is None:
+            self._use_room(shape, mask)
         for entry in entries if mask & self._stocked else ():
             owner = (entry, None if self._shared >> entry & 1 else user)
-            while left[shape] and self._stocked >> entry & 1:
+            keep = max(0, left[shape] - shares[entry]) if shares else 0
+            if shares:
+                self._use_room(shape, 1 << entry, keep)
+            while left[shape] > keep and self._stocked >> entry & 1:
                 if not (available := self._stock.available(owner)):
                     self._stocked ^= (not self._stock.total(entry)) << entry
                     break
@@ -129,7 +163,9 @@ class Allocator:
                     yield True
                     continue
                 bins = self._bins[owner[1]]
-                jobs, pilots = bins.fill(entry, self._sizes[entry], available, job, left[shape])
+                jobs, pilots = bins.fill(
+                    entry, self._sizes[entry], available, job, left[shape] - keep
+                )
                 left[shape] -= jobs
                 self._stock.take(owner, pilots)
                 self._held[owner[1] or ""] += pilots
@@ -138,11 +174,13 @@ class Allocator:
             if not left[shape]:
                 return
 
-    def _use_room(self, shape: int, mask: int) -> None:
+    def _use_room(self, shape: int, mask: int, keep: int = 0) -> None:
         demand = self._demand
         for user in (None,) if demand.users[shape] is None else (demand.users[shape], None):
-            if demand.left[shape] and user in self._bins:
-                placed = self._bins[user].place(demand.sizes[shape], demand.left[shape], mask)
+            if demand.left[shape] > keep and user in self._bins:
+                placed = self._bins[user].place(
+                    demand.sizes[shape], demand.left[shape] - keep, mask
+                )
                 for entry, jobs in placed:
                     demand.left[shape] -= jobs
                     self._result.jobs[entry][shape] += jobs

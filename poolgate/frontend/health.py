@@ -73,6 +73,8 @@ class Assessor:
             health.state, health.detail = "probing", memory.failure
         health.limit = min(caps, key=caps.__getitem__)
         health.cap = max(0, caps[health.limit])
+        if memory.paused and not health.detail:
+            health.detail = f"paused for short jobs: {', '.join(sorted(memory.paused))}"
         if any(pilot.is_unreachable for pilot in live):
             health.close("unreachable", "HTCondor has lost touch with the CE")
         elif self.now < memory.retry_at:
@@ -89,10 +91,19 @@ class Assessor:
         since = memory.missing_since
         return [name for name in since if max(since[name], self.collector_started) < deadline]
 
+    def _pause_users(self, memory: LaneMemory, ended: list[Pilot]) -> list[Pilot]:
+        """Short jobs may be one user's doing, but two users' are the site's. The pilots that
+        count against the site."""
+        memory.paused = {user: end for user, end in memory.paused.items() if end > self.now}
+        hasty = [p for p in ended if p.user and p.exit_status == spec.BLACK_HOLE]
+        memory.paused |= {str(p.user): self.now + self.frontend.back_off for p in hasty}
+        return ended if len(memory.paused) > 1 else [p for p in ended if p not in hasty]
+
     def _learn(self, memory: LaneMemory, pilots: list[Pilot], lost: list[str]) -> None:
         known = {pilot.name for pilot in memory.pilots if pilot.has_ended}
         ended = [pilot for pilot in pilots if pilot.has_ended and pilot.name not in known]
-        failures = [reason for pilot in ended if (reason := _failure(pilot, memory))]
+        blamed = self._pause_users(memory, ended)
+        failures = [reason for pilot in blamed if (reason := _failure(pilot, memory))]
         failures += ["a pilot ran without a slot in the pool"] * len(lost)
         newcomers = [p for p in pilots if p.name in self.joined and p.name not in memory.joined]
         successes = len(newcomers) + sum(pilot.exit_status == 0 for pilot in ended)

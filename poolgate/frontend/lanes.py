@@ -47,6 +47,8 @@ class Lane:
                 f"stringListsIntersect(TARGET.{LISTS}, {classad_string(','.join(entry.allow))})"
             )
         attrs = {
+            # No worker has these names, but a job's `Machine != ...` needs some value.
+            **dict.fromkeys(("Name", "Machine", "FileSystemDomain"), "pilot.invalid"),
             "Arch": "X86_64",
             "OpSys": "LINUX",
             "HasFileTransfer": True,

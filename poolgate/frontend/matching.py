@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from poolgate.condor.expressions import Attrs, Expr, ad_of, source_of, tree_of
+from poolgate.condor.expressions import Attrs, Expr, ad_of, source_of, tree_of, value_of
 from poolgate.condor.syntax import MemberCall, conjuncts, member_call, references
 
 MAX_MEMBER_CALLS = 4  # in one part; each doubles the work on the rest of it
@@ -136,7 +136,7 @@ class _Evaluator:
                 for group in groups
             ]
         # As in a match, a number counts as a boolean.
-        evaluate = tree_of(f"({clause}) && true").eval
+        tree = tree_of(f"({clause}) && true")
         found = {}
         for group in self._jobs.alike(job_names, rows):
             job_ad, asked, passed = self._jobs.ad(group[0], job_names), 0, 0
@@ -144,7 +144,7 @@ class _Evaluator:
                 asked |= rows[job]
             for mask, machine_ad in self._machine_groups[machine_names]:
                 pair = (job_ad, machine_ad) if self._my_is_job else (machine_ad, job_ad)
-                if mask & asked and evaluate(*pair) is True:
+                if mask & asked and value_of(tree, *pair) is True:
                     passed |= mask
             for job in group:
                 found[job] = rows[job] & passed

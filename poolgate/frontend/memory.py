@@ -17,6 +17,7 @@ from poolgate.frontend.backends.interface import Pilot
 class LaneMemory:
     backend: dict[str, Any]  # its settings, to clear up after an entry that leaves the policy
     lane: str
+    site: str = ""
     failures: int = 0  # in a row
     retry_at: float = 0
     failure: str = ""
@@ -25,6 +26,7 @@ class LaneMemory:
     joined: list[str] = field(default_factory=list)
     missing_since: dict[str, float] = field(default_factory=dict)  # running, but with no slot
     surplus: dict[str, int] = field(default_factory=dict)  # by user, in the last cycle
+    paused: dict[str, float] = field(default_factory=dict)  # users who get no pilot until then
 
 
 @dataclass

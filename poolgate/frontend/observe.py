@@ -15,7 +15,7 @@ from poolgate.frontend.credentials import credential_problem
 from poolgate.frontend.demand import Submitters, reachable, read_shapes
 from poolgate.frontend.downtimes import read_downtimes
 from poolgate.frontend.health import Assessor, Health
-from poolgate.frontend.lanes import Lane
+from poolgate.frontend.lanes import PRIORITY_SUFFIX, Lane
 from poolgate.frontend.memory import LaneMemory
 from poolgate.frontend.setup import Setup
 from poolgate.frontend.snapshot import Entry, Shape, Slot, Snapshot
@@ -71,10 +71,7 @@ def observe(setup: Setup, ceded: dict[str, str]) -> Observation:
         views.append(LaneView(lane, memory, health))
     entries = [_entry(view) for view in views]
     shapes, unknown = _read_demand(setup, entries, slots)
-    ordinary = [view for view in views if not view.lane.is_priority]
-    by_site: Counter[str] = Counter()
-    for view in ordinary:
-        by_site[view.lane.entry.site] += view.health.pilots
+    by_site = _pilots_by_site(setup, views)
     users = Counter(p.user for v in views for p in v.memory.pilots if p.user and not p.has_ended)
     snapshot = Snapshot(
         shapes,
@@ -87,6 +84,19 @@ def observe(setup: Setup, ceded: dict[str, str]) -> Observation:
         unknown,
     )
     return Observation(snapshot, views)
+
+
+def _pilots_by_site(setup: Setup, views: list[LaneView]) -> Counter[str]:
+    """Ordinary pilots, with those that still run from an entry's former settings."""
+    by_site: Counter[str] = Counter()
+    for view in views:
+        by_site[view.lane.entry.site] += 0 if view.lane.is_priority else view.health.pilots
+    counted = {pilot.name for view in views for pilot in view.memory.pilots}
+    for memory in setup.memory.lanes:
+        if not memory.lane.endswith(PRIORITY_SUFFIX):
+            former = [p for p in memory.pilots if p.name not in counted and not p.has_ended]
+            by_site[memory.site] += len(former)
+    return by_site
 
 
 def _list_pilots(setup: Setup, memory: LaneMemory, memo: Memo) -> list[Pilot] | str:
@@ -111,6 +121,7 @@ def _entry(view: LaneView) -> Entry:
         lane.entry.shared,
         lane.is_priority,
         health.waiting,
+        sorted(view.memory.paused),
     )
 
 
@@ -129,7 +140,7 @@ def _read_demand(
         where = ["-pool", setup.pool.address, "-name", schedd]
         try:
             return read_shapes(setup.host, where, frontend.jobs or "true", names)
-        except PoolgateError as error:
+        except (PoolgateError, RecursionError) as error:
             log.warning("schedd %s is skipped: %s", schedd, " ".join(str(error).split()))
             return None
 

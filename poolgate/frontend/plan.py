@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from poolgate.frontend.allocation import Allocation, Allocator, Demand, Owner, entries_where
@@ -106,6 +107,11 @@ def make_plan(snapshot: Snapshot) -> Plan:
     fitting = entries_where(entries, set(sizes), whole=False)
     matched = match([s.attrs for s in shapes], [e.attrs for e in entries], snapshot.match)
     rows = [row & fitting[size] for row, size in zip(matched, sizes, strict=True)]
+    paused: dict[str | None, int] = defaultdict(int)
+    for index, entry in enumerate(entries):
+        for user in entry.paused:
+            paused[user] |= 1 << index
+    rows = [row & ~paused[shape.user] for row, shape in zip(rows, shapes, strict=True)]
     left = _after_free_slots(snapshot, sizes)
     plan = Plan({entry.name: EntryPlan() for entry in entries}, Counter())
     plan.jobs["idle"] = sum(shape.count for shape in shapes)
@@ -126,9 +132,15 @@ def _after_free_slots(snapshot: Snapshot, sizes: list[Size]) -> list[int]:
         return left
     rows = match([s.attrs for s in snapshot.shapes], [slot.attrs for slot in snapshot.slots])
     bins = Bins()
-    for index, slot in enumerate(snapshot.slots):
-        bins.add(index, slot.size, 1)
+    whole = sum(1 << index for index, slot in enumerate(snapshot.slots) if slot.takes_one_job)
+    rooms = [slot.size for slot in snapshot.slots]
+    for index, room in enumerate(rooms):
+        bins.add(index, room, not whole >> index & 1)
     for shape in sorted(range(len(left)), key=lambda s: (rows[s].bit_count(), -sizes[s][0])):
+        fitting = (s for s in bits(rows[shape] & whole) if copies_that_fit(sizes[shape], rooms[s]))
+        for index in islice(fitting, left[shape]):
+            whole ^= 1 << index
+            left[shape] -= 1
         left[shape] -= sum(jobs for _, jobs in bins.place(sizes[shape], left[shape], rows[shape]))
     return left
 

@@ -58,6 +58,8 @@ def run_for_ever(load: Callable[[], Policy], host: Host) -> None:
                 _log_changes(cycle(setup)[0], states)
             except (PoolgateError, OSError) as error:
                 log.warning("this cycle is skipped: %s", " ".join(str(error).split()))
+            except Exception:  # jobs are anyone's input, and the next cycle may not meet this one
+                log.exception("this cycle has failed")
             while not received and time.monotonic() < next_cycle:
                 time.sleep(0.1)
             if set(received) - {signal.SIGHUP}:

@@ -49,7 +49,9 @@ class Setup:
         )
 
     def memory_of(self, lane: Lane) -> LaneMemory:
-        return self.memory.of(lane.name, lane.entry.backend.written)
+        memory = self.memory.of(lane.name, lane.entry.backend.written)
+        memory.site = lane.entry.site
+        return memory
 
     def backend(self, memory: LaneMemory, memo: Memo | None = None) -> Backend:
         entry = self.frontend.entries.get(memory.lane.removesuffix(PRIORITY_SUFFIX))

@@ -48,6 +48,7 @@ class Entry:
     shared: bool = False
     priority: bool = False
     waiting: list[Waiting] = field(default_factory=list)
+    paused: list[str] = field(default_factory=list)  # users who get no pilot here for now
 
     @cached_property
     def size(self) -> Size:
@@ -63,6 +64,10 @@ class Slot:
     @property
     def size(self) -> Size:
         return _amounts(self.attrs, "cpus", "memory", "gpus")
+
+    @property
+    def takes_one_job(self) -> bool:
+        return self.attrs.get("slottype") in ("Static", "Dynamic")
 
 
 @dataclass
@@ -101,7 +106,10 @@ class Snapshot:
                 | {
                     "attrs": from_json(entry["attrs"]),
                     "cap": _count(entry["cap"]),
-                    "waiting": [Waiting(**each) for each in entry.get("waiting", [])],
+                    "waiting": [
+                        Waiting(**each | {"count": _count(each["count"])})
+                        for each in entry.get("waiting", [])
+                    ],
                 }
             )
             for entry in data["entries"]
@@ -148,6 +156,6 @@ def _amounts(attrs: Attrs, cpus: str, memory: str, gpus: str) -> Size:
 def _amount(attrs: Attrs, name: str) -> int:
     value = attrs.get(name, 0)
     if isinstance(value, Expr):
-        value = evaluate(value, attrs)
+        value = evaluate(f"real({value})", attrs)
     is_number = isinstance(value, int | float) and math.isfinite(value)
     return max(0, math.ceil(value)) if is_number else 0  # type: ignore[arg-type]

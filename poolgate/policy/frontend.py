@@ -28,7 +28,26 @@ _RESERVED = (
     "gpus",
     "arch",
     "opsys",
+    "log",
+    "spool",
+    "execute",
+    "lock",
+    "run",
+    "master",
+    "startd",
+    "starter",
+    "collector_host",
+    "condor_host",
+    "ccb_address",
+    "daemon_list",
+    "local_dir",
+    "release_dir",
+    "num_cpus",
+    "preempt",
+    "suspend",
+    "kill",
 )
+_RESERVED_PREFIXES = ("poolgate", "sec_", "allow_", "deny_", "startd_", "starter_", "master_")
 _RESERVED_GLIDEIN = ("cpus", "maxmemmbs", "gpus", "todie", "toretire", "user", "cmssite")
 
 
@@ -121,7 +140,7 @@ def _advertisable(name: str) -> str:
     is_ours = (
         lowered.startswith("glidein_") and lowered.removeprefix("glidein_") in _RESERVED_GLIDEIN
     )
-    if lowered in _RESERVED or is_ours or lowered.startswith("poolgate"):
+    if lowered in _RESERVED or is_ours or lowered.startswith(_RESERVED_PREFIXES):
         raise ValueError("the pilot sets this attribute; to tell the plan its value, use `expects`")
     return name
 
@@ -166,6 +185,8 @@ class EntrySpec(Section):
             and self.priority.credential == self.credential
         ):
             raise KeyProblemError("must differ from the entry's own", "priority", "credential")
+        if self.default_job_time and self.default_job_time >= self.walltime:
+            raise KeyProblemError("must be under `walltime`, or no job fits", "default_job_time")
         if self.tarball and self.htcondor_dir:
             raise KeyProblemError("cannot go with `htcondor_dir`; keep one", "tarball")
         return self

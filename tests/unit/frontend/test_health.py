@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from poolgate.condor.expressions import Expr
 from poolgate.frontend.backends.interface import Pilot
 from poolgate.frontend.credentials import token_warnings
 from poolgate.frontend.health import Assessor
@@ -36,7 +37,12 @@ class Cycles:
         assessor = Assessor(self.policy.frontend, joined, collector_started, START + after)
         health = assessor.assess(self.lane, self.memory, pilots)
         entry = Entry(
-            "a", self.lane.expected_slot(), health.cap, health.limit, waiting=health.waiting
+            "a",
+            self.lane.expected_slot(),
+            health.cap,
+            health.limit,
+            waiting=health.waiting,
+            paused=list(self.memory.paused),
         )
         shapes = [Shape(JOB, count, user) for user, count in (jobs or {}).items()]
         return health, make_plan(Snapshot(shapes, [entry])).entries["a"]
@@ -116,3 +122,35 @@ def test_a_ce_that_is_down_gets_no_more_pilots():
         0, [Pilot("p", "queued", START, "jo", is_unreachable=True)], jobs={"jo": 5}
     )
     assert (health.state, plan.pilots, plan.limit) == ("unreachable", 0, "unreachable")
+
+
+def test_one_users_short_jobs_pause_that_user_and_two_users_close_the_entry():
+    def hasty(user):
+        return Pilot(user, "done", START, user, exit_status=4)
+
+    cycle, jobs = Cycles(), {"jo": 1, "al": 1}
+    health, plan = cycle(0, [hasty("jo")], jobs=jobs)
+    assert (health.state, plan.users) == ("ok", {"al": 1})
+    assert "jo" in health.detail
+    assert cycle(3 * MINUTE, [], jobs=jobs)[1].users == jobs
+    health, plan = cycle(4 * MINUTE, [hasty("jo"), hasty("al")], jobs={"bo": 1})
+    assert (health.state, plan.users) == ("back-off", {})
+
+
+def test_a_job_that_avoids_one_machine_gets_a_pilot():
+    job = Shape(JOB | {"requirements": Expr('TARGET.Machine != "bad.example.org"')}, 1, "jo")
+    entry = Entry("a", Cycles().lane.expected_slot(), 5)
+    assert make_plan(Snapshot([job], [entry])).entries["a"].pilots == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"default_job_time": "48h"}, "no job fits"),
+        ({"attributes": {"Collector_Host": "x"}}, "the pilot sets"),
+        ({"attributes": {"SEC_DEFAULT_AUTHENTICATION": "NEVER"}}, "the pilot sets"),
+    ],
+)
+def test_settings_that_would_break_every_pilot_are_refused(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        policy_of(**settings)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolgate.condor.expressions import Expr, ad_of, tree_of
+from poolgate.condor.expressions import Expr, ad_of, evaluate, from_json, tree_of, value_of
 from poolgate.condor.syntax import conjuncts
 from poolgate.frontend import matching
 from poolgate.frontend.matching import match
@@ -68,10 +68,8 @@ def ads(own_rule):
 
 def plainly(jobs, machines, rule):
     def holds(expression, my, target):
-        return (
-            tree_of(f"({expression}) && true").eval(ad_of(my.items()), ad_of(target.items()))
-            is True
-        )
+        tree = tree_of(f"({expression}) && true")
+        return value_of(tree, ad_of(my.items()), ad_of(target.items())) is True
 
     return [
         sum(
@@ -139,3 +137,21 @@ def test_sites_are_matched_with_no_evaluation_for_each_pair(monkeypatch):
 )
 def test_conjuncts(text, parts):
     assert conjuncts(text) == parts
+
+
+@pytest.mark.parametrize(
+    "requirements",
+    ["(" * 1200 + "true" + ")" * 1200, "true" + " && true" * 3000, "nosuch(1)", "("],
+    ids=len,
+)
+def test_one_users_odd_requirements_affect_no_other_job(requirements):
+    assert match([{"requirements": Expr(requirements)}, {}], [{}])[1] == 1
+
+
+def test_a_value_that_the_bindings_cannot_return_is_an_error():
+    deep = []
+    for _ in range(600):
+        deep = [deep]
+    assert "error" in from_json({"Deep": deep})["deep"]
+    assert evaluate('substr("é", 0, 1)', {}) is None
+    assert evaluate("a", {"a": Expr("a")}) is None

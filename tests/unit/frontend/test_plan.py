@@ -199,3 +199,9 @@ def test_a_snapshot_is_planned_with_no_policy_and_survives_json(workspace):
 def test_a_bad_snapshot_is_refused_with_the_cause(workspace, text, cause):
     path = workspace.write("s.json", text)
     assert cause in workspace.run("frontend", "plan", "--snapshot", path, status=2).stderr
+
+
+@pytest.mark.parametrize(("kind", "needed"), [("Partitionable", 0), ("Static", 3)])
+def test_a_static_slot_takes_one_job_however_large_it_is(kind, needed):
+    slot = Slot({"cpus": 8, "memory": 16000, "slottype": kind})
+    assert pilots([shape(4)], [entry("a")], slots=[slot]) == {"a": needed}
