@@ -158,7 +158,7 @@ def downtime(
         print_json(list(map(asdict, found)))
     else:
         rows = [
-            [d.name, format_time(d.start), format_time(d.end) if d.end else "ended", d.reason]
+            [d.name, format_time(d.start), format_time(d.end) if d.end else "--end", d.reason]
             for d in found
         ]
         print_table(["name", "from", "until", "reason"], rows)

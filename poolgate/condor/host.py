@@ -150,7 +150,8 @@ class Host:
 
     def ads(self, *command: str) -> list[Attrs]:
         """What condor_q or condor_status finds."""
-        output = self.run(*command, "-json")
+        # Unsorted, condor_q need not hold the ads.
+        output = self.run(*command, "-long:json,nosort" if command[0] == "condor_q" else "-json")
         try:
             return list(map(from_json, json.loads(output.strip() or "[]", strict=False)))
         except ValueError:

@@ -40,6 +40,9 @@ def check(policy: Policy, policy_path: Path, host: Host) -> Findings:
             _check_on_host(policy, policy_path, role, host, found)
     if policy.frontend:
         found.warnings += token_warnings(policy.frontend)
+        for name, entry in policy.frontend.entries.items():
+            if entry.tarball and not entry.tarball.is_file():
+                found.warnings.append(f"frontend.entries.{name}: there is no {entry.tarball}")
         for lane in lanes_of(policy, {}):
             if problem := credential_problem(lane.credential):
                 found.warnings.append(f"frontend.entries.{lane.name}: {': '.join(problem)}")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from poolgate.frontend.matching import bits
 from poolgate.frontend.snapshot import Size
 
-MAX_SWEEPS = 8
+MAX_SWEEPS = 30
 
 
 class Flow:
