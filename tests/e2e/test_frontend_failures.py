@@ -86,7 +86,9 @@ def test_an_entry_whose_pilots_die_backs_off_is_probed_with_one_and_recovers(pil
     pilots.entry["htcondor_dir"] = working
     entry_when(lambda entry: entry["state"] == "ok")
     running = f"{job.constraint} && JobStatus == 2"
-    wait_for("all three", lambda: len(pilots.bed.host("submit").values(running, [])) == 3)
+    # A job that starts during a cycle makes the next pilot a cycle late, so the cycles go on.
+    last = entry_when(lambda _: len(pilots.bed.host("submit").values(running, [])) == 3)
+    assert (last["state"], last["pilots"]) == ("ok", 0)
 
 
 def test_a_ce_that_refuses_the_credential_backs_the_entry_off(pilots):
