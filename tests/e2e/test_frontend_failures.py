@@ -178,3 +178,21 @@ def test_a_pilot_that_runs_with_no_slot_is_reaped(pilots):
     wait_for("the back-off", lambda: "ran without a slot" in frontend.log.read_text())
     wait_for("it to go", lambda: not list(pilots.bed.root.glob("state/frontend/backends/*/*")))
     assert frontend.log.read_text().count("sent 1 pilot") == 1
+
+
+def test_a_former_entrys_running_pilot_finishes_and_counts_against_the_pool(pilots):
+    pilots.use_backend("schedd", cpus=1)
+    pilots.policy["frontend"]["max_pilots"] = 1
+    pilots.install("schedd", "central-manager")
+    job = pilots.job("bob", *RUNS_LONG, "queue 2")
+    assert pilots.cycle()["entries"]["tamu"]["pilots"] == 1
+    running = f"{job.constraint} && JobStatus == 2"
+    wait_for("one job", lambda: pilots.bed.host("submit").has_job(running))
+
+    pilots.entries["renamed"] = pilots.entries.pop("tamu")
+    # For a moment, the collector may still show the slot as free.
+    renamed = wait_for(
+        "demand", lambda: (e := pilots.cycle()["entries"]["renamed"])["wanted"] and e
+    )
+    assert (renamed["wanted"], renamed["pilots"], renamed["limit"]) == (1, 0, "pool")
+    assert len(pilots.pilots()) == 1
