@@ -10,11 +10,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from poolgate.condor.syntax import STRING
 from poolgate.text.quoting import classad_string
 
 MAX_LENGTH = 20_000
 MAX_NESTING = 100
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_STRING = re.compile(STRING)
 
 
 @cache

@@ -10,7 +10,7 @@ import pwd
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -160,10 +160,15 @@ class Host:
     def has_job(self, constraint: str, *options: str) -> bool:
         return bool(self.values(constraint, ["ClusterId"], "-limit", "1", *options))
 
-    def act_on_jobs(self, constraint: str, tool: str, *arguments: str) -> None:
-        """The tools fail when no job matches, as happens when the last has just left."""
-        done = self.attempt(tool, *arguments)
-        if done.returncode and self.has_job(constraint):
+    def act_on_jobs(
+        self, constraint: str, tool: str, *arguments: str, queue: Sequence[str] = ()
+    ) -> None:
+        """The tools fail when no job matches, as happens when the last has just left.
+
+        `queue` is the options that name another schedd.
+        """
+        done = self.attempt(tool, *queue, *arguments)
+        if done.returncode and self.has_job(constraint, *queue):
             raise PoolgateError(f"{tool} failed: {(done.stderr or done.stdout).strip()}")
 
     def reconfig(self) -> None:

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_TOKEN = re.compile(rf"""{_STRING}|'(?:[^'\\]|\\.)*'|&&|\|\||=\?=|[][(){{}}?]""")
-_NAME = re.compile(rf"{_STRING}|(?<![\w.])(?:(\w+)\s*\.\s*)?([A-Za-z_]\w*)(\s*\()?|['.]\s*[^\d\s]")
+STRING = r'"(?:[^"\\]|\\.)*"'
+_TOKEN = re.compile(rf"""{STRING}|'(?:[^'\\]|\\.)*'|&&|\|\||=\?=|[][(){{}}?]""")
+_NAME = re.compile(rf"{STRING}|(?<![\w.])(?:(\w+)\s*\.\s*)?([A-Za-z_]\w*)(\s*\()?|['.]\s*[^\d\s]")
 _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _SCOPES = {"my", "target", "self", "parent", "root", "toplevel", "other"}
-_OPERAND = rf"({_STRING}|(?:(?:MY|TARGET)\.)?[A-Za-z_]\w*)"
+_OPERAND = rf"({STRING}|(?:(?:MY|TARGET)\.)?[A-Za-z_]\w*)"
 _MEMBER_CALL = re.compile(
-    rf'(?i){_STRING}|\bstringListMember\({_OPERAND}, ?{_OPERAND}(?:, ?"(,|, | ,)")?\)'
+    rf'(?i){STRING}|\bstringListMember\({_OPERAND}, ?{_OPERAND}(?:, ?"(,|, | ,)")?\)'
 )
 
 
@@ -82,7 +82,7 @@ def references(expression: str) -> References:
 
 def member_call(expression: str) -> MemberCall | None:
     """The first one, unless a nested ad or unparse() could give the call another meaning."""
-    code = re.sub(_STRING, "", expression).lower()
+    code = re.sub(STRING, "", expression).lower()
     if re.search(r"[\[']|unparse|unresolved|eachcontext|countmatches", code):
         return None
     for match in _MEMBER_CALL.finditer(expression):

@@ -4,7 +4,7 @@ import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from poolgate.errors import PoolgateError
+from poolgate.errors import PoolgateError, on_one_line
 from poolgate.frontend.backends.interface import Memo
 from poolgate.frontend.batches import discard_batches, prepare_batch
 from poolgate.frontend.health import record_failure
@@ -27,7 +27,7 @@ class Actor:
 
     def act(self) -> None:
         setup = self._setup
-        setup.memory.write(setup.folder)  # the tag, before any pilot carries it
+        setup.memory.write(setup.folder)  # new lanes, before they have pilots to clear up
         views = [view for view in self._seen.lanes if view.health.state not in _LEFT_ALONE]
         # Withdrawals first, straight after a fresh look at who has joined.
         surplus = [self._surplus(view, self._plan.entries[view.lane.name]) for view in views]
@@ -88,7 +88,7 @@ class Actor:
                 memory.unseen |= dict.fromkeys(batch.names, time.time())
                 log.info("%s: sent %d pilot(s) for %s", lane.name, count, user or "anyone")
         except (PoolgateError, OSError) as error:
-            record_failure(memory, setup.frontend, time.time(), " ".join(str(error).split()))
+            record_failure(memory, setup.frontend, time.time(), on_one_line(error))
             log.warning("%s: cannot send pilots: %s", lane.name, memory.failure)
 
     def _served_by(self, view: LaneView) -> list[str]:

@@ -1,6 +1,6 @@
 """Share a limited stock of pilots among the shapes, so that as many cores as possible are placed.
 
-Shapes with the least choice go first, to the least sought-after entries. If that leaves jobs over,
+Shapes with the least choice go first, to the least sought-after entries. If pilots are scarce,
 a flow gives each shape its share of each entry, and the shares are packed before anything else.
 """
 
@@ -106,7 +106,7 @@ class Allocator:
         """Each shape's share of each entry, in the order to pack them: large jobs first."""
         demand = self._demand
         totals = [
-            (c, c // (s[0] or 1) * s[1], 0) for c, s in zip(self._cores, self._sizes, strict=True)
+            (c, c // (s[0] or 1) * s[1]) for c, s in zip(self._cores, self._sizes, strict=True)
         ]
         flow = Flow(totals, demand.sizes)
         ranked = self._ranked(masks)

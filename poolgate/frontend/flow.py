@@ -13,8 +13,8 @@ MAX_SWEEPS = 30
 
 
 class Flow:
-    def __init__(self, totals: Sequence[Size], sizes: Sequence[Size]) -> None:
-        """`totals` is what each entry has, and `sizes` what each shape's jobs take."""
+    def __init__(self, totals: Sequence[tuple[int, int]], sizes: Sequence[Size]) -> None:
+        """`totals` is each entry's cores and memory, and `sizes` what each shape's jobs take."""
         self._free = [total[0] for total in totals]
         self._free_memory = [total[1] for total in totals]
         self._sizes = sizes

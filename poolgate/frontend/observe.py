@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from poolgate.condor.expressions import Attrs, Expr, load_maps
 from poolgate.condor.syntax import references
-from poolgate.errors import PoolgateError
+from poolgate.errors import PoolgateError, on_one_line
 from poolgate.frontend.backends.interface import Memo, Pilot
 from poolgate.frontend.batches import last_words
 from poolgate.frontend.credentials import credential_problem
@@ -103,7 +103,7 @@ def _list_pilots(setup: Setup, memory: LaneMemory, memo: Memo) -> list[Pilot] | 
     try:
         pilots = setup.backend(memory, memo).pilots()
     except (PoolgateError, OSError) as error:
-        return " ".join(str(error).split())
+        return on_one_line(error)
     for pilot in pilots:
         if pilot.exit_status and not pilot.detail:
             pilot.detail = last_words(setup.folder, pilot.name)
@@ -141,7 +141,7 @@ def _read_demand(
         try:
             return read_shapes(setup.host, where, frontend.jobs or "true", names)
         except (PoolgateError, RecursionError) as error:
-            log.warning("schedd %s is skipped: %s", schedd, " ".join(str(error).split()))
+            log.warning("schedd %s is skipped: %s", schedd, on_one_line(error))
             return None
 
     with ThreadPoolExecutor(THREADS) as threads:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from poolgate.condor.host import Host
-from poolgate.errors import PoolgateError
+from poolgate.errors import PoolgateError, on_one_line
 from poolgate.frontend.act import Actor
 from poolgate.frontend.credentials import token_warnings
 from poolgate.frontend.lease import ceded_entries, claim_entries, only_frontend
@@ -28,7 +28,7 @@ def look(setup: Setup) -> Observation:
 
 def cycle(setup: Setup) -> tuple[Observation, Plan]:
     """Raises PoolgateError, having done nothing, if the collector does not answer."""
-    setup.memory.write(setup.folder)
+    setup.memory.write(setup.folder)  # the tag, before any ad or pilot carries it
     claim_entries(setup)
     seen = observe(setup, ceded_entries(setup, has_claimed=True))
     plan = make_plan(seen.snapshot)
@@ -57,7 +57,7 @@ def run_for_ever(load: Callable[[], Policy], host: Host) -> None:
             try:
                 _log_changes(cycle(setup)[0], states)
             except (PoolgateError, OSError) as error:
-                log.warning("this cycle is skipped: %s", " ".join(str(error).split()))
+                log.warning("this cycle is skipped: %s", on_one_line(error))
             except Exception:  # jobs are anyone's input, and the next cycle may not meet this one
                 log.exception("this cycle has failed")
             while not received and time.monotonic() < next_cycle:

@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 from urllib.parse import quote, unquote
 
-from poolgate.errors import PoolgateError
 from poolgate.frontend.backends.interface import Backend, Batch, Pilot, State
 from poolgate.policy.frontend import CeSettings, ScheddSettings
+from poolgate.startd_hooks.specs import MEGABYTE
 from poolgate.text.quoting import classad_value
 
 SPOOLING_SECONDS = 900
@@ -37,7 +37,7 @@ class ScheddBackend(Backend):
             "PoolgateServes": quote(batch.user or ""),
             # HTCondor-CE's names for the size of a job.
             "xcount": entry.cpus,
-            "maxMemory": entry.memory // 1024**2,
+            "maxMemory": entry.memory // MEGABYTE,
             "maxWallTime": -(-entry.walltime // 60),
             **self.settings.set,
         }
@@ -51,7 +51,7 @@ class ScheddBackend(Backend):
             'transfer_output_files = ""',
             "error = $(pilot).err",
             f"request_cpus = {entry.cpus}",
-            f"request_memory = {entry.memory // 1024**2}",
+            f"request_memory = {entry.memory // MEGABYTE}",
             *([f"request_gpus = {entry.gpus}"] if entry.gpus else []),
             f"batch_name = poolgate {self.context.entry}",
             "leave_in_queue = JobStatus == 4",
@@ -88,9 +88,9 @@ class ScheddBackend(Backend):
         for start in range(0, len(names), _NAMES_AT_ONCE):
             some = ",".join(names[start : start + _NAMES_AT_ONCE])
             chosen = f'{self._ours()} && stringListMember(PoolgatePilot, "{some}") && {condition}'
-            done = self.context.host.attempt("condor_rm", *self._queue(), "-constraint", chosen)
-            if done.returncode and self.context.host.has_job(chosen, *self._queue()):
-                raise PoolgateError(f"condor_rm failed: {done.stderr.strip()}")
+            self.context.host.act_on_jobs(
+                chosen, "condor_rm", "-constraint", chosen, queue=self._queue()
+            )
 
 
 class CeBackend(ScheddBackend):
