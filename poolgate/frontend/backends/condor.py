@@ -66,7 +66,8 @@ class ScheddBackend(Backend):
         host.run("condor_submit", *self._queue(), *spool, "-", stdin="\n".join(lines) + "\n")
 
     def withdraw(self, names: Sequence[str]) -> None:
-        self._remove(names, "JobStatus == 1")  # the schedd tests and removes in one step
+        # The schedd tests and removes in one step. A pilot that is spooling counts as queued.
+        self._remove(names, "(JobStatus == 1 || JobStatus == 5 && HoldReasonCode =?= 16)")
 
     def remove(self, names: Sequence[str]) -> None:
         self._remove(names, "JobStatus != 3")
