@@ -6,7 +6,7 @@ import re
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from poolgate.condor.templates import render_template
@@ -53,7 +53,7 @@ def _create(root: Path, fast: bool) -> Testbed:
     description = {
         "release_dir": str(installation.release_dir),
         "tools": installation.tools,
-        "ports": _free_ports([*POOLS, "web"]),
+        "ports": {name: reserve_port() for name in (*POOLS, "web")},
     }
     (root / DESCRIPTION).write_text(json.dumps(description))
     testbed = Testbed(root)
@@ -68,12 +68,18 @@ def _create(root: Path, fast: bool) -> Testbed:
     return testbed
 
 
-def _free_ports(names: list[str]) -> dict[str, int]:
-    with ExitStack() as stack:
-        return {
-            name: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-            for name in names
-        }
+def reserve_port() -> int:
+    """A port that the kernel gives to nobody else for a minute, though a server can ask for it.
+
+    One that was merely free could go to another process before ours has started.
+    """
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()),
+    ):
+        server.accept()[0].close()  # the side that closes first stays in TIME_WAIT
+        port: int = server.getsockname()[1]
+        return port
 
 
 def _create_pool(testbed: Testbed, pool: Pool, issuer: TokenIssuer, fast: bool) -> None:
