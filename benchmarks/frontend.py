@@ -111,7 +111,7 @@ def measure_query():
     shapes = generate()["shapes"]
     names = [*shapes[0]["attrs"], "User", "RequestDisk", "RequestGPUs", "DiskUsage", "Requirements"]
     with temporary_testbed(fast=False) as bed:
-        bed.start()
+        bed.start("submit", "ce", "site")
         lines = ["executable = hello.sh", "should_transfer_files = YES"]
         for shape in shapes:
             lines += [f"+{name} = {json.dumps(value)}" for name, value in shape["attrs"].items()]

@@ -66,7 +66,7 @@ def measure(bed, count):
 
 def main():
     with temporary_testbed() as bed:
-        bed.start()
+        bed.start("submit", "ce", "site")
         policy = yaml.safe_load(bed.policy.read_text())
         # The costliest case: with a trusted service, every DN goes into the schedd's map.
         policy["identity"]["trusted_services"] = [{"user": "crab@submit.test"}]

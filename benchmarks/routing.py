@@ -113,7 +113,7 @@ def poll_ms(bed, label, admin_config):
 
 def measure_polls():
     with temporary_testbed() as bed:
-        bed.start()
+        bed.start("submit", "ce", "site")
         policy = yaml.safe_load(bed.policy.read_text())
         policy["identity"] = {
             "trusted_services": [{"user": f"{bed.accounts['crab'].name}@submit.test"}]
@@ -142,7 +142,7 @@ def measure_polls():
 def measure_latency(low_latency):
     """Submit to output, with HTCondor's stock timers in all three pools."""
     with temporary_testbed(fast=False) as bed:
-        bed.start()
+        bed.start("submit", "ce", "site")
         bed.policy.write_text(f"{bed.policy.read_text()}low_latency: {low_latency}\n")
         poolgate(bed, "install", "--role", "ce")
         poolgate(bed, "install", "--role", "schedd")

@@ -19,6 +19,9 @@ COMMANDS = {
     "explain": "Say why a job is routed, or is not.",
     "frontend": "Keep the right pilots coming at each entry.",
     "pilot": "Start a pilot by hand, and make what it needs.",
+    "overflow": "Run your waiting jobs in the global pool, through a gateway.",
+    "gateway": "See and control the pilots that institutions send to this gateway.",
+    "serve": "Tell pyglidein's clients which glideins to submit.",
     "demo": "Route a job through real HTCondor pools on loopback.",
     "testbed": "Try a policy by hand, on real HTCondor pools on loopback.",
 }

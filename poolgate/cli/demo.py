@@ -10,7 +10,7 @@ from poolgate.testbed.demo import Demo
 
 @click.command()
 def demo() -> None:
-    """Route a job through real HTCondor pools on loopback, refuse an outsider, and send pilots.
+    """On real pools on loopback: route a job, refuse an outsider, send pilots, and overflow.
 
     The host is left as it was, but for a cached copy of HTCondor where none is installed.
     """

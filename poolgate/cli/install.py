@@ -1,6 +1,13 @@
 import click
 
-from poolgate.cli.options import current_policy, dry_run_option, entry_option, policy_option
+from poolgate.cli.options import (
+    current_policy,
+    dry_run_option,
+    entry_option,
+    policy_option,
+    pool_option,
+    stands_for,
+)
 from poolgate.cli.output import print_changes
 from poolgate.condor.host import Host
 from poolgate.deploy import install as deploy
@@ -17,16 +24,19 @@ from poolgate.deploy.schedule import apply_schedule, is_scheduled, schedule_file
     help="Also have the lists refreshed every five minutes.",
 )
 @entry_option
+@pool_option
 @policy_option
 @dry_run_option
-def install(role: Role, schedule: str | None, entry: str | None, dry_run: bool) -> None:
+def install(
+    role: Role, schedule: str | None, entry: str | None, pool: str | None, dry_run: bool
+) -> None:
     """Check a role's config, put it in config.d, and have the daemons load it.
 
     Example: poolgate install --role schedd --schedule systemd
     """
     policy, path = current_policy()
     host = Host()
-    files = deploy.plan_install(policy, path, role, host, entry)
+    files = deploy.plan_install(policy, path, role, host, stands_for(role, entry, pool))
     timer = schedule_files(schedule, path, host) if schedule else {}
     changed = changes(files | timer)
     if not dry_run:

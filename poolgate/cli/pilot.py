@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from poolgate.cli.options import current_policy, dry_run_option, policy_option
+from poolgate.cli.options import current_policy, dry_run_option, duration, policy_option
 from poolgate.condor.host import Host
 from poolgate.frontend import by_hand
 from poolgate.startd_hooks.packaging import build_tarball
@@ -80,9 +80,10 @@ def bundle(folder: Path, dry_run: bool, **options: Any) -> None:
     "--user", metavar="DN_OR_ACCOUNT", help="Schedds give its slots only this person's jobs."
 )
 @click.option("--shared", is_flag=True, help="Its slots may get anyone's jobs, and their proxies.")
+@click.option("--lifetime", type=duration, help="Such as 90d. Default: frontend.token_lifetime.")
 @policy_option
 @dry_run_option
-def token(file: Path, user: str | None, shared: bool, dry_run: bool) -> None:
+def token(file: Path, user: str | None, shared: bool, lifetime: int | None, dry_run: bool) -> None:
     """Write a token that lets a pilot join the pool to FILE. This needs the pool's signing key.
 
     Example: poolgate pilot token jo.token --user '/DC=org/CN=Jo'
@@ -92,7 +93,7 @@ def token(file: Path, user: str | None, shared: bool, dry_run: bool) -> None:
     policy, host = current_policy()[0], Host()
     submitter = by_hand.submitter_named(policy, host, user) if user else None
     if not dry_run:
-        by_hand.write_token(policy, host, submitter, file)
+        by_hand.write_token(policy, host, submitter, file, lifetime)
     click.echo(f"{'would write' if dry_run else 'wrote'} {file}, for {submitter or 'anyone'}")
 
 

@@ -2,7 +2,14 @@ from pathlib import Path
 
 import click
 
-from poolgate.cli.options import current_policy, dry_run_option, entry_option, policy_option
+from poolgate.cli.options import (
+    current_policy,
+    dry_run_option,
+    entry_option,
+    policy_option,
+    pool_option,
+    stands_for,
+)
 from poolgate.cli.output import print_changes
 from poolgate.deploy.render import changes, role_files, write_files
 from poolgate.deploy.roles import ROLES, Role
@@ -22,11 +29,13 @@ from poolgate.deploy.roles import ROLES, Role
     help="Where the policy will be on the target host. Default: where it is here.",
 )
 @entry_option
+@pool_option
 @policy_option
 @dry_run_option
 def render(
-    role: Role, output: Path | None, policy_path: Path | None, entry: str | None, dry_run: bool
-) -> None:
+    role: Role, output: Path | None, policy_path: Path | None, entry: str | None,
+    pool: str | None, dry_run: bool,
+) -> None:  # fmt: skip
     """Print the files that `install` would write, or write them to a folder.
 
     Example: poolgate render --role ce -o build/condor-ce
@@ -34,7 +43,8 @@ def render(
     policy, path = current_policy()
     folder = output or Path()
     target = policy_path.absolute() if policy_path else path
-    files = role_files(policy, target, role, folder / "config.d", folder / "mapfiles.d", entry)
+    folders = (folder / "config.d", folder / "mapfiles.d")
+    files = role_files(policy, target, role, *folders, stands_for(role, entry, pool))
     if output:
         changed = changes(files)
         if not dry_run:

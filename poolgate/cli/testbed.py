@@ -22,7 +22,7 @@ dir_option = click.option(
 
 @click.group()
 def testbed() -> None:
-    """Try a policy by hand, on real HTCondor pools on loopback: a submit side, a CE and a site."""
+    """Try a policy by hand, on real HTCondor pools on loopback: submit side, CE, site, gateway."""
 
 
 @testbed.command()

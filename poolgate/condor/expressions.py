@@ -173,7 +173,7 @@ class Job:
         """The value; None if it is undefined or an error, or the expression is no expression."""
         if not parses(expression):
             return None
-        value = _classad().ExprTree(expression).eval(self._ad)
+        value = value_of(_classad().ExprTree(expression), self._ad)
         return None if isinstance(value, _classad().Value) else value
 
     def literal(self, attribute: str) -> Any:

@@ -127,9 +127,9 @@ class Host:
             )
         return done.stdout.strip()
 
-    def live_knobs(self, pattern: str) -> dict[str, str]:
+    def live_knobs(self, pattern: str, *schedd: str) -> dict[str, str]:
         """The running schedd's one-line knobs whose names match, by upper-case name."""
-        output = self.run("condor_config_val", "-schedd", "-dump", "-expand", pattern)
+        output = self.run("condor_config_val", *schedd, "-schedd", "-dump", "-expand", pattern)
         return {k.upper(): v.strip() for k, v in re.findall(r"(?m)^([\w.]+) = ?(.*)$", output)}
 
     def root_config(self) -> Path:
@@ -140,11 +140,19 @@ class Host:
         self, constraint: str, expressions: Iterable[str], *options: str
     ) -> list[tuple[str, ...]]:
         """A row for each job that matches. The schedd evaluates the constraint, we the rest."""
+        return self._rows(expressions, "condor_q", "-allusers", *options, "-constraint", constraint)
+
+    def past_values(
+        self, constraint: str, expressions: Iterable[str], too_old: str
+    ) -> list[tuple[str, ...]]:
+        """The same from the history, newest first, until a job for which `too_old` holds."""
+        command = ("condor_history", "-since", too_old, "-constraint", constraint)
+        return self._rows(expressions, *command)
+
+    def _rows(self, expressions: Iterable[str], *command: str) -> list[tuple[str, ...]]:
         # A value may be empty, so each row starts with a mark that keeps it from being blank.
         columns = ['"row"', *(f"({expression})" for expression in expressions)]
-        output = self.run(
-            "condor_q", "-allusers", *options, "-constraint", constraint, "-af:t", *columns
-        )
+        output = self.run(*command, "-af:t", *columns)
         rows = (line.split("\t") for line in output.split("\n"))
         return [tuple(row[1:]) for row in rows if row[0] == "row" and len(row) == len(columns)]
 
@@ -167,7 +175,8 @@ class Host:
 
         `queue` is the options that name another schedd.
         """
-        done = self.attempt(tool, *queue, *arguments)
+        # condor_qedit would pass over others' jobs for a superuser who came with a token.
+        done = self.with_knobs(CONDOR_Q_ONLY_MY_JOBS="false").attempt(tool, *queue, *arguments)
         if done.returncode and self.has_job(constraint, *queue):
             raise PoolgateError(f"{tool} failed: {(done.stderr or done.stdout).strip()}")
 

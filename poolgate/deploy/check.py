@@ -7,6 +7,7 @@ from pathlib import Path
 
 from poolgate.condor.host import Host, split_list
 from poolgate.deploy import exercise, host_config
+from poolgate.deploy.conflicts import conflicts
 from poolgate.deploy.publish import lists_used
 from poolgate.deploy.render import changes, role_files
 from poolgate.deploy.roles import ROLES_WITH_MAPS, Role, host_for, installed_version
@@ -20,6 +21,7 @@ from poolgate.site_lists.sources import Reading, SourceReader, describe
 from poolgate.site_lists.store import Store
 
 MAX_NAMED = 10
+_ADMIN_KNOBS = r"(?im)^([\w.]+_(JOBS|RUNNING|IDLE|USER|ENABLED)) = (.+)$"
 
 
 @dataclass
@@ -34,7 +36,7 @@ def check(policy: Policy, policy_path: Path, host: Host) -> Findings:
     if missing := [tool for tool in exercise.TOOLS if not host.find(tool)]:
         found.warnings.append(f"{missing[0]} is not on PATH, so HTCondor has not tried the config")
     for role in ROLES_WITH_MAPS if not missing else ():
-        if role == "schedd" or policy.ce:
+        if role == "schedd" or getattr(policy, role):
             found.errors += exercise.exercise(policy, role, host)
             found.exercised.append(role)
             _check_on_host(policy, policy_path, role, host, found)
@@ -63,16 +65,16 @@ def _check_on_host(
     if not (installed or is_plausible):
         return
     files = role_files(policy, policy_path, role, *host_config.folders(role, own_host))
-    conflicts = host_config.conflicts(policy, role, own_host, files)
+    problems = conflicts(policy, role, own_host, files)
     if not installed:
-        found.warnings += [f"for the {role} role on this host: {text}" for text in conflicts]
+        found.warnings += [f"for the {role} role on this host: {text}" for text in problems]
         return
-    found.errors += conflicts
+    found.errors += problems
     if changes(files):
         found.warnings.append(f"the installed config differs; run `poolgate install --role {role}`")
     dump = own_host.run("condor_config_val", "-dump", "-expand", "POOLGATE_")
-    for knob, kind, value in re.findall(r"(?im)^([\w.]+_(JOBS|ENABLED)) = (.+)$", dump):
-        valid = r"\d+" if kind.upper() == "JOBS" else "(?i)true|yes|on|1|false|no|off|0"
+    for knob, kind, value in re.findall(_ADMIN_KNOBS, dump):
+        valid = "(?i)true|yes|on|1|false|no|off|0" if kind.upper() == "ENABLED" else r"\d+"
         if not re.fullmatch(valid, value):
             found.errors.append(f"{knob} = {value} cannot be read, which switches it off")
 

@@ -15,10 +15,11 @@ from poolgate.deploy.render import drop_ins
 from poolgate.deploy.roles import Role
 from poolgate.files import write_whole
 from poolgate.policy.schema import Edits, Policy
-from poolgate.router import ce, identity, routes
+from poolgate.router import ce, gateway, identity, routes
 from poolgate.site_lists.map_file import MapFile
 
 TOOLS = ("condor_config_val", "condor_job_router_info", "condor_transform_ads")
+_MAPS = {"schedd": identity.MAP, "ce": ce.MAP, "gateway": gateway.MAP}
 _JOB = """ClusterId = {cluster}
 ProcId = 0
 JobUniverse = 5
@@ -56,15 +57,14 @@ def alone(policy: Policy, role: Role, host: Host) -> Iterator[tuple[Host, Policy
         text = "".join(d.text for d in drop_ins(policy, folder / "policy", role).values())
         write_whole(folder / "condor_config", f"LOCAL_DIR = {folder}\nUID_DOMAIN = trial\n{text}")
         clean = Host({k: v for k, v in host.environment.items() if "_CONDOR_" not in k.upper()})
-        maps = {identity.MAP if role == "schedd" else ce.MAP: policy.map_path(role)}
+        maps = {_MAPS[role]: policy.map_path(role)}
         yield clean.with_config(folder / "condor_config").with_maps(maps), policy, folder
 
 
 def exercise(policy: Policy, role: Role, host: Host) -> list[str]:
     """Problems, each under its policy key."""
-    if role == "schedd":
-        return list(_exercise_schedd(policy, host))
-    return list(_exercise_ce(policy, host)) if role == "ce" else []
+    trials = {"schedd": _exercise_schedd, "ce": _exercise_ce, "gateway": _exercise_gateway}
+    return list(trials[role](policy, host)) if role in trials else []
 
 
 def _exercise_schedd(policy: Policy, host: Host) -> Iterator[str]:
@@ -123,6 +123,23 @@ def _exercise_ce(policy: Policy, host: Host) -> Iterator[str]:
         yield "ce: the submit requirement does not admit a member and refuse an outsider"
     batch = None if policy.ce.batch == "condor" else f"batch {policy.ce.batch}"
     yield from _judge("ce", policy.ce, batch, routed[0] if routed else None, complaints)
+
+
+def _exercise_gateway(policy: Policy, host: Host) -> Iterator[str]:
+    with alone(policy, "gateway", host) as (tools, staged, folder):
+        file = MapFile()
+        file.add("institution", ["member@trial"], "trial")
+        file.add("until", ["member@trial"], str(2**40))
+        file.write(staged.map_path("gateway"))
+        jobs = [_job(1, "member"), _job(2, "outsider")]
+        for job in jobs:
+            job["RequestCpus"], job["PoolgateInstitution"] = 1, "trial"
+        as_schedd = tools.with_knobs(
+            JOB_TRANSFORM_Trial="EVALSET Admitted $(SUBMIT_REQUIREMENT_PoolgateGateway)"
+        )
+        judged = transform_jobs(as_schedd, [gateway.TRANSFORM, "Trial"], jobs, folder)
+    if [job.literal("Admitted") for job in judged] != [True, False]:
+        yield "gateway: the submit requirement does not admit a member and refuse an outsider"
 
 
 def _judge(

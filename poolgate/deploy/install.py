@@ -3,12 +3,14 @@
 import logging
 import os
 import stat
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from poolgate.condor.host import Host
 from poolgate.deploy import host_config, queue
+from poolgate.deploy.conflicts import conflicts
 from poolgate.deploy.exercise import exercise
 from poolgate.deploy.publish import Publisher, lists_used
 from poolgate.deploy.render import (
@@ -23,7 +25,7 @@ from poolgate.deploy.uninstall import CLOSING, bring_jobs_home
 from poolgate.errors import PoolgateError
 from poolgate.files import locked
 from poolgate.policy.schema import Policy
-from poolgate.router import identity
+from poolgate.router import identity, warden
 from poolgate.site_lists.refresh import Refresher
 from poolgate.site_lists.store import Store
 from poolgate.waiting import wait_for
@@ -32,14 +34,14 @@ log = logging.getLogger(__name__)
 
 
 def plan_install(
-    policy: Policy, policy_path: Path, role: Role, host: Host, entry: str | None = None
+    policy: Policy, policy_path: Path, role: Role, host: Host, stands_for: str | None = None
 ) -> Files:
     """The role's files, once HTCondor's tools have passed them, alone and beside the host's own."""
     host = host_for(role, host)
-    files = role_files(policy, policy_path, role, *host_config.folders(role, host), entry)
+    files = role_files(policy, policy_path, role, *host_config.folders(role, host), stands_for)
     if role == "schedd":
         files[host_config.config_dir(host) / CLOSING] = None
-    problems = exercise(policy, role, host) + host_config.conflicts(policy, role, host, files)
+    problems = exercise(policy, role, host) + conflicts(policy, role, host, files)
     if problems:
         raise PoolgateError("\n".join([*problems, "Nothing was changed."]))
     return files
@@ -52,6 +54,11 @@ def install(policy: Policy, policy_path: Path, role: Role, host: Host, files: Fi
         host.reconfig()
         return
     host.live_knob("UID_DOMAIN")  # fails if there is no schedd to confirm with
+    if role == "gateway" and not host.live_knob(version_knob(role)) and host.has_job("true"):
+        raise PoolgateError(
+            "a gateway takes every job for a pilot, so it needs a schedd of its own, and this one "
+            "has jobs already. Nothing was installed."
+        )
     store = Store(policy.state_dir)
     _read_lists(policy, store, role)
     publisher = Publisher(policy, store, role, host)
@@ -59,7 +66,7 @@ def install(policy: Policy, policy_path: Path, role: Role, host: Host, files: Fi
     with locked(policy.state_dir):
         publisher.write_map()
         _check_readable(policy.map_path(role))
-        before = as_on_disk(files)
+        before, started = as_on_disk(files), time.time()
         try:
             if role == "schedd":
                 if not policy.routes and host.live_knob(version_knob("routes")):
@@ -72,8 +79,10 @@ def install(policy: Policy, policy_path: Path, role: Role, host: Host, files: Fi
                 log.info("The schedd has loaded the identity transform; restamping the queue")
                 publisher.follow_in_queue()
             _load(host, files, versions)
-            if role == "ce":
+            if role != "schedd":
                 publisher.follow_in_queue()
+            if role == "gateway":
+                _confirm_gateway(host, started)
         except BaseException:
             log.warning("Putting the previous config back")
             write_files(before)
@@ -108,6 +117,18 @@ def _load(host: Host, files: Files, versions: dict[str, str]) -> None:
         lambda: all(host.live_knob(version_knob(part)) == v for part, v in versions.items()),
         queue.RECONFIG_SECONDS,
     )
+
+
+def _confirm_gateway(host: Host, since: float) -> None:
+    def has_run() -> bool:
+        run = warden.last_run(host)
+        return bool(run and run.started > since and not run.error)
+
+    try:
+        wait_for("HTCondor's master to run `poolgate gateway admit`", has_run, 60)
+    except PoolgateError as error:
+        run = warden.last_run(host)
+        raise PoolgateError(f"{error}: {(run and run.error) or 'see MasterLog'}") from None
 
 
 def _watch_transform(host: Host) -> Callable[[], bool]:

@@ -8,10 +8,12 @@ from pathlib import Path
 from poolgate.condor.host import Host
 from poolgate.deploy import queue
 from poolgate.deploy.roles import Role, host_for, installed_version
+from poolgate.deploy.stops import read_stops
 from poolgate.errors import PoolgateError
 from poolgate.files import read_state, write_state
 from poolgate.policy.schema import Policy
 from poolgate.router.ce import build_ce_map
+from poolgate.router.gateway import build_gateway_map, gateway_lists
 from poolgate.router.schedd_map import allow_lists, build_schedd_map, group_lists
 from poolgate.site_lists.store import Store
 
@@ -38,6 +40,8 @@ def lists_used(policy: Policy, role: Role) -> list[str]:
         own = allow_lists(policy) + group_lists(policy)
     elif role == "ce" and policy.ce:
         own = policy.ce.allow + (policy.ce.priority.allow if policy.ce.priority else [])
+    elif role == "gateway" and policy.gateway:
+        own = gateway_lists(policy)
     else:
         return []
     return list(dict.fromkeys(identity_lists(policy, role) + own))
@@ -69,8 +73,10 @@ class Publisher:
 
     def write_map(self) -> None:
         policy, role = self._policy, self._role
-        if role == "ce" and not policy.ce:
-            raise PoolgateError("the policy has lost its `ce` section; `uninstall --role ce` first")
+        if role != "schedd" and not getattr(policy, role):
+            raise PoolgateError(
+                f"the policy has lost its `{role}` section; `uninstall --role {role}` first"
+            )
         statuses = {name: self._store.status(name) for name in lists_used(policy, role)}
         if unread := [name for name in identity_lists(policy, role) if not statuses[name].digest]:
             raise PoolgateError(
@@ -81,7 +87,8 @@ class Publisher:
         expiry = self._expiry({n: s.expires(policy.all_lists[n]) for n, s in read.items()})
         setting = self._host_setting()
         digests = [status.digest for status in read.values()]
-        inputs = repr((package_version("poolgate"), policy, digests, expiry, setting))
+        stops = read_stops(policy) if role == "gateway" else []
+        inputs = repr((package_version("poolgate"), policy, digests, expiry, setting, stops))
         inputs = sha256(inputs.encode()).hexdigest()
         record = self._read_record()
         intact = record.size_and_mtime == _size_and_mtime(self._map)
@@ -90,6 +97,8 @@ class Publisher:
         listings = {name: self._store.listing(name) for name in read}
         if role == "schedd":
             file = build_schedd_map(policy, listings, expiry, setting)
+        elif role == "gateway":
+            file = build_gateway_map(policy, listings, expiry, setting, stops)
         else:
             file, record.accounts = build_ce_map(
                 policy, listings, expiry, record.accounts, names_carry_fqans=bool(setting)
@@ -106,6 +115,8 @@ class Publisher:
         record = self._read_record()
         if self._role == "schedd":
             queue.follow_map(self._policy, self._host, record.version)
+        elif self._role == "gateway":
+            queue.follow_gateway_map(self._policy, self._host, record.version)
         else:  # a schedd takes commands in turn, so once it answers, it has reloaded
             self._host.run("condor_reconfig", "-schedd")
             self._host.live_knob("UID_DOMAIN")
@@ -123,7 +134,7 @@ class Publisher:
 
     def _host_setting(self) -> str:
         """The one thing in HTCondor's config that the role's map depends on."""
-        if self._role == "schedd":
+        if self._role != "ce":
             return self._host.knob("UID_DOMAIN")
         return "fqans" if self._host.is_true("USE_VOMS_ATTRIBUTES") else ""
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
 from poolgate.policy.schema import Policy
-from poolgate.router import identity, routes
+from poolgate.router import flocking, gateway, identity, routes
 from poolgate.text.quoting import classad_string, old_classad_literal
 from poolgate.waiting import wait_for
 
@@ -13,17 +13,28 @@ RECONFIG_SECONDS = 60
 
 
 def follow_map(policy: Policy, host: Host, version: str) -> None:
-    has_old_map = f"{identity.MAP_VERSION} =!= {classad_string(version)}"
-    wait_for(
-        f"the schedd to load {policy.map_path('schedd')}",
-        lambda: not host.has_job(has_old_map),
-        RECONFIG_SECONDS,
-    )
+    _wait_for_map(host, identity.MAP, policy.map_path("schedd"), version)
     # The periodic rule would do this too, but later, and not to a copy that runs in this pool.
     if recall := host.live_knob("SYSTEM_PERIODIC_REMOVE_Poolgate"):
         remove_copies(host, recall, "poolgate: the submitter may no longer use this route")
-    for attribute, expression in identity.stamps(policy).items():
+    open_pools = host.live_knob("FLOCK_TO") if policy.flocking else ""
+    stamps = identity.stamps(policy) | flocking.stamp(policy, open_pools)
+    for attribute, expression in stamps.items():
         _restamp(host, policy.map_path("schedd"), attribute, expression)
+
+
+def follow_gateway_map(policy: Policy, host: Host, version: str) -> None:
+    host.run("condor_reconfig", "-schedd")  # it takes commands in turn, even with an empty queue
+    _wait_for_map(host, gateway.MAP, policy.map_path("gateway"), version)
+    refused = f"JobStatus != 3 && ({host.live_knob('SYSTEM_PERIODIC_REMOVE_PoolgateGateway')})"
+    host.act_on_jobs(
+        refused, "condor_rm", "-constraint", refused, "-reason", gateway.REMOVAL_REASON
+    )
+
+
+def _wait_for_map(host: Host, name: str, path: Path, version: str) -> None:
+    has_old_map = f'userMap("{name}.version", "map") =!= {classad_string(version)}'
+    wait_for(f"the schedd to load {path}", lambda: not host.has_job(has_old_map), RECONFIG_SECONDS)
 
 
 def remove_copies(host: Host, constraint: str, reason: str) -> None:

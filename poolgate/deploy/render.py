@@ -34,13 +34,15 @@ class DropIn:
 
 
 def drop_ins(
-    policy: Policy, policy_path: Path, role: Role, entry: str | None = None
+    policy: Policy, policy_path: Path, role: Role, stands_for: str | None = None
 ) -> dict[str, DropIn]:
-    """By file name. A static worker can stand for an `entry`."""
+    """By file name. A static worker can stand for an entry, and a central manager for a pool."""
     bodies = {}
     if role == "schedd":
         bodies["identity"] = fragments.identity_config(policy, policy_path, policy.map_path(role))
-        if policy.frontend:
+        if policy.flocking:
+            bodies["flocking"] = fragments.flocking_config(policy)
+        if policy.has_pilots:
             bodies["pilots"] = fragments.pilots_config()
         if policy.routes:
             bodies["routes"] = fragments.routes_config(policy)
@@ -48,16 +50,26 @@ def drop_ins(
         if not policy.ce:
             raise UsageError(f"{policy_path} has no `ce` section; see `poolgate init --dry-run`")
         bodies["ce"] = fragments.ce_config(policy, policy_path, policy.map_path(role))
+    elif role == "gateway":
+        if not policy.gateway:
+            raise UsageError(f"{policy_path} has no `gateway` section; see docs/gateway.md")
+        bodies["gateway"] = fragments.gateway_config(policy, policy_path, policy.map_path(role))
     elif role == "startd":
         people = stored_people(policy, Host().knob_if_installed("UID_DOMAIN"))
-        bodies["startd"] = static_config(policy, people, entry, os.environ.get("USER_DN"))
-    elif policy.frontend:
-        bodies["collector"] = fragments.collector_config()
+        bodies["startd"] = static_config(policy, people, stands_for, os.environ.get("USER_DN"))
+    elif stands_for or policy.has_pilots:
+        if stands_for:
+            bodies["restricted_pool"] = fragments.restricted_pool_config(policy, stands_for)
+        if policy.has_pilots:
+            bodies["collector"] = fragments.collector_config()
     elif not policy.low_latency:
-        raise UsageError(f"{policy_path} has no `frontend` or `low_latency` for a central manager")
-    if policy.low_latency and role != "startd":
-        timers = next(part for part in DROP_INS[role] if part.endswith("timers"))
-        bodies[timers] = fragments.low_latency_config()
+        raise UsageError(
+            f"{policy_path} has no `frontend`, `overflow` or `low_latency` for a central manager; "
+            "for one of the pools in `flocking`, name it with --pool"
+        )
+    for part in DROP_INS[role] if policy.low_latency else ():
+        if part.endswith("timers"):
+            bodies[part] = fragments.low_latency_config()
     return {DROP_INS[role][part]: DropIn(part, body) for part, body in bodies.items()}
 
 
@@ -74,12 +86,11 @@ def role_files(
     role: Role,
     config_dir: Path,
     mapfiles_dir: Path | None,
-    entry: str | None = None,
+    stands_for: str | None = None,
 ) -> Files:
     files = absent_files(role, config_dir, mapfiles_dir)
-    files |= {
-        config_dir / name: d.text for name, d in drop_ins(policy, policy_path, role, entry).items()
-    }
+    parts = drop_ins(policy, policy_path, role, stands_for)
+    files |= {config_dir / name: part.text for name, part in parts.items()}
     if role == "ce" and mapfiles_dir:
         # A link, since HTCondor allows no @include here and a refresh writes only to state_dir.
         files[mapfiles_dir / AUTHENTICATION_MAP] = policy.map_path(role)

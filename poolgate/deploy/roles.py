@@ -4,21 +4,24 @@ from typing import Literal
 
 from poolgate.condor.host import Host
 
-Role = Literal["schedd", "ce", "central-manager", "startd"]
-ROLES: tuple[Role, ...] = ("schedd", "ce", "central-manager", "startd")
-ROLES_WITH_MAPS: tuple[Role, ...] = ("schedd", "ce")
+Role = Literal["schedd", "ce", "gateway", "central-manager", "startd"]
+ROLES: tuple[Role, ...] = ("schedd", "ce", "gateway", "central-manager", "startd")
+ROLES_WITH_MAPS: tuple[Role, ...] = ("schedd", "ce", "gateway")
 
 # 99: after the files that set HTCondor's lists outright, such as the CE's 02-ce-condor.conf.
 DROP_INS: dict[Role, dict[str, str]] = {
     "schedd": {
         "identity": "99-poolgate-identity.conf",
+        "flocking": "99-poolgate-flocking.conf",
         "pilots": "99-poolgate-pilots.conf",
         "routes": "99-poolgate-routes.conf",
         "schedd_timers": "90-poolgate-low-latency.conf",
     },
     "ce": {"ce": "99-poolgate-ce.conf", "ce_timers": "90-poolgate-ce-low-latency.conf"},
+    "gateway": {"gateway": "99-poolgate-gateway.conf"},
     "central-manager": {
         "collector": "99-poolgate-collector.conf",
+        "restricted_pool": "99-poolgate-restricted-pool.conf",
         "cm_timers": "90-poolgate-cm-low-latency.conf",
     },
     "startd": {"startd": "99-poolgate-startd.conf"},

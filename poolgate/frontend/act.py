@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from poolgate.errors import PoolgateError, on_one_line
 from poolgate.frontend.backends.interface import Memo
 from poolgate.frontend.batches import discard_batches, prepare_batch
+from poolgate.frontend.demand import THREADS
 from poolgate.frontend.health import record_failure
 from poolgate.frontend.matching import match
 from poolgate.frontend.memory import LaneMemory
-from poolgate.frontend.observe import THREADS, LaneView, Observation
+from poolgate.frontend.observe import LaneView, Observation
 from poolgate.frontend.plan import EntryPlan, Plan
 from poolgate.frontend.setup import Setup
 from poolgate.site_lists.people import People, stored_people

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from poolgate.files import make_folder
 from poolgate.frontend.backends.interface import Batch
-from poolgate.frontend.credentials import mint_token
 from poolgate.frontend.lanes import Lane
 from poolgate.frontend.setup import Setup
 from poolgate.site_lists.people import People
@@ -41,7 +40,7 @@ def prepare_batch(
     contents = {
         "pilot.pyz": zipapp(),
         "pilot.json": spec.to_json().encode(),
-        "pilot.token": mint_token(setup.host, setup.frontend, user).encode(),
+        "pilot.token": setup.token_for(user).encode(),
     }
     folder = setup.folder / "batches" / uuid.uuid4().hex[:12]
     make_folder(folder.parent)

@@ -73,8 +73,12 @@ def submitter_named(policy: Policy, host: Host, text: str) -> str:
     return min(filter(is_dn, people.names_of(name)), default=name)
 
 
-def write_token(policy: Policy, host: Host, submitter: str | None, path: Path) -> None:
-    token = mint_token(host, policy.frontend or Frontend(), submitter)
+def write_token(
+    policy: Policy, host: Host, submitter: str | None, path: Path, lifetime: int | None
+) -> None:
+    settings = policy.frontend or Frontend()
+    settings = settings.model_copy(update={"token_lifetime": lifetime} if lifetime else {})
+    token = mint_token(host, settings, submitter)
     path.unlink(missing_ok=True)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
         file.write(token)

@@ -3,6 +3,7 @@
 import json
 import time
 from base64 import urlsafe_b64decode
+from typing import Any
 
 from cryptography import x509
 
@@ -39,8 +40,13 @@ def _proxy_expiry(content: bytes) -> float:
     return min(c.not_valid_after_utc for c in x509.load_pem_x509_certificates(content)).timestamp()
 
 
+def token_claims(content: bytes) -> dict[str, Any]:
+    """Unverified. Raises ValueError, LookupError or TypeError."""
+    return dict(json.loads(urlsafe_b64decode(content.strip().split(b".")[1] + b"==")))
+
+
 def _token_expiry(content: bytes) -> float:
-    return float(json.loads(urlsafe_b64decode(content.strip().split(b".")[1] + b"=="))["exp"])
+    return float(token_claims(content)["exp"])
 
 
 def mint_token(host: Host, frontend: Frontend, submitter: str | None) -> str:

@@ -1,18 +1,25 @@
 """The idle jobs of a pool's schedds, as shapes."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Protocol
 
 from poolgate.condor.expressions import Attrs, Expr, evaluate
 from poolgate.condor.host import Host
 from poolgate.condor.syntax import references
+from poolgate.errors import PoolgateError, on_one_line
 from poolgate.frontend.lanes import IS_PROVED, LISTS
 from poolgate.frontend.snapshot import Shape
 from poolgate.policy.schema import Policy
 from poolgate.router import identity
 
+log = logging.getLogger(__name__)
+
+THREADS = 32
 # Routed jobs run elsewhere, and pilots need no pilots.
-_COULD_RUN = 'JobUniverse =?= 5 && Managed isnt "External" && PoolgatePilot is undefined'
+COULD_RUN = 'JobUniverse =?= 5 && Managed isnt "External" && PoolgatePilot is undefined'
 _ALWAYS = ("requirements", "requestcpus", "requestmemory", "requestgpus", "requestdisk")
 _GROUP_FIELDS = ("jobcount", "jobids", "id", "mytype", "targettype", "servertime")
 _FACTORY_FIELDS = (
@@ -21,12 +28,42 @@ _FACTORY_FIELDS = (
 )  # fmt: skip
 
 
+def read_schedds(
+    host: Host, schedds: Mapping[str, list[str]], wanted: str, names: Iterable[str]
+) -> tuple[list[Shape], list[str]]:
+    """The shapes, and the schedds that did not answer."""
+
+    def read(schedd: str) -> list[Shape] | None:
+        try:
+            return read_shapes(host, schedds[schedd], wanted, names)
+        except (PoolgateError, RecursionError) as error:
+            log.warning("schedd %s is skipped: %s", schedd, on_one_line(error))
+            return None
+
+    with ThreadPoolExecutor(THREADS) as threads:
+        answers = dict(zip(schedds, threads.map(read, schedds), strict=True))
+    shapes = [shape for each in answers.values() for shape in each or ()]
+    unknown = [schedd for schedd, each in answers.items() if each is None]
+    # A collector that has just started knows no schedd, which is not to say that there is no job.
+    return shapes, unknown if schedds else ["(all)"]
+
+
+def asked_of_jobs(machines: Iterable[Attrs]) -> set[str]:
+    """The attributes of jobs that these machines' START can look at."""
+    names: set[str] = set()
+    for machine in machines:
+        for value in reachable(machine, ["start"]).values():
+            found = references(value if isinstance(value, Expr) else "")
+            names |= found.theirs - (found.mine & machine.keys())
+    return names
+
+
 def read_shapes(host: Host, schedd: list[str], wanted: str, names: Iterable[str]) -> list[Shape]:
     """`schedd` is condor_q's options for it. The schedd groups the jobs, and adds to `names`
     whatever their expressions refer to."""
     names = sorted({*names, *_ALWAYS})
     query = ["condor_q", "-allusers", *schedd]
-    constraint = f"{_COULD_RUN} && ({wanted})"
+    constraint = f"{COULD_RUN} && ({wanted})"
     # The constraint is applied to the groups' own ads too, which have no MyType.
     idle = f"(JobStatus == 1 && {constraint}) || MyType is undefined"
     grouped = host.ads(*query, "-group-by", "-constraint", idle, "-attributes", ",".join(names))
@@ -61,6 +98,12 @@ def reachable(ad: Attrs, names: Iterable[str]) -> Attrs:
             found[name] = value = ad[name]
             pending += references(value).mine if isinstance(value, Expr) else ()
     return found
+
+
+class Identifier(Protocol):
+    names: set[str]  # the job attributes that it needs
+
+    def identify(self, shape: Shape) -> Shape | None: ...
 
 
 class Submitters:

@@ -15,6 +15,17 @@ from poolgate.text.quoting import classad_string
 IS_PROVED = "PoolgateIsProved"
 LISTS = "PoolgateLists"
 PRIORITY_SUFFIX = "+priority"
+ANY_WORKER: Attrs = {
+    # No worker has these names, but a job's `Machine != ...` needs some value.
+    **dict.fromkeys(("Name", "Machine", "FileSystemDomain"), "pilot.invalid"),
+    "Arch": "X86_64",
+    "OpSys": "LINUX",
+    "HasFileTransfer": True,
+    "HasPerFileEncryption": True,
+    "HasJobDeferral": True,
+    "HasSelfCheckpointTransfers": True,
+    "HasFileTransferPluginMethods": "file,ftp,http,https,dav,davs",
+}
 
 
 @dataclass(frozen=True)
@@ -47,15 +58,7 @@ class Lane:
                 f"stringListsIntersect(TARGET.{LISTS}, {classad_string(','.join(entry.allow))})"
             )
         attrs = {
-            # No worker has these names, but a job's `Machine != ...` needs some value.
-            **dict.fromkeys(("Name", "Machine", "FileSystemDomain"), "pilot.invalid"),
-            "Arch": "X86_64",
-            "OpSys": "LINUX",
-            "HasFileTransfer": True,
-            "HasPerFileEncryption": True,
-            "HasJobDeferral": True,
-            "HasSelfCheckpointTransfers": True,
-            "HasFileTransferPluginMethods": "file,ftp,http,https,dav,davs",
+            **ANY_WORKER,
             "Cpus": entry.cpus,
             "Memory": entry.memory // MEGABYTE,
             "Disk": entry.disk // 1024,

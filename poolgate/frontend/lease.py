@@ -4,7 +4,7 @@ import fcntl
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from poolgate.errors import PoolgateError
@@ -16,7 +16,7 @@ AD_TYPE = "PoolgateFrontend"
 
 
 @contextmanager
-def only_frontend(folder: Path, seconds: int) -> Iterator[int]:
+def only_frontend(folder: Path, seconds: int, name: str = "frontend") -> Iterator[int]:
     """Yields the lock's descriptor. Commands inherit it, so if we are killed, the next frontend
     waits for a submission that is still under way, and then sees its pilots."""
     make_folder(folder)
@@ -26,20 +26,32 @@ def only_frontend(folder: Path, seconds: int) -> Iterator[int]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            holder = os.pread(descriptor, 20, 0).decode().strip()
-            if holder and Path("/proc", holder).exists():
-                raise PoolgateError(
-                    f"another frontend is running here, as process {holder}"
-                ) from None
+            if pid := _pid_in(descriptor):
+                raise PoolgateError(f"another {name} is running here, as process {pid}") from None
             return False
         return True
 
     try:
-        wait_for("the last frontend's commands to end", take, seconds)
+        wait_for(f"the last {name}'s commands to end", take, seconds)
         os.pwrite(descriptor, f"{os.getpid():<19}\n".encode(), 0)
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def running_pid(folder: Path) -> int | None:
+    """Of the process that is inside only_frontend()."""
+    with suppress(FileNotFoundError), open(folder / "running") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return _pid_in(lock.fileno())
+    return None
+
+
+def _pid_in(descriptor: int) -> int | None:
+    holder = os.pread(descriptor, 20, 0).decode().strip()
+    return int(holder) if holder and Path("/proc", holder).exists() else None
 
 
 def claim_entries(setup: Setup) -> None:

@@ -1,29 +1,22 @@
 """Look at the pilots, the pool and the jobs, and make a snapshot. Nothing is changed."""
 
-import logging
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from poolgate.condor.expressions import Attrs, Expr, load_maps
 from poolgate.condor.syntax import references
 from poolgate.errors import PoolgateError, on_one_line
 from poolgate.frontend.backends.interface import Memo, Pilot
 from poolgate.frontend.batches import last_words
 from poolgate.frontend.credentials import credential_problem
-from poolgate.frontend.demand import Submitters, reachable, read_shapes
+from poolgate.frontend.demand import THREADS, asked_of_jobs, read_schedds
 from poolgate.frontend.downtimes import read_downtimes
 from poolgate.frontend.health import Assessor, Health
 from poolgate.frontend.lanes import PRIORITY_SUFFIX, Lane
 from poolgate.frontend.memory import LaneMemory
 from poolgate.frontend.setup import Setup
 from poolgate.frontend.snapshot import Entry, Shape, Slot, Snapshot
-from poolgate.router import identity
-
-log = logging.getLogger(__name__)
-
-THREADS = 32
 
 
 @dataclass
@@ -128,34 +121,8 @@ def _entry(view: LaneView) -> Entry:
 def _read_demand(
     setup: Setup, entries: list[Entry], slots: list[Slot]
 ) -> tuple[list[Shape], list[str]]:
-    frontend = setup.frontend
-    load_maps({identity.MAP: setup.policy.map_path("schedd")})
-    submitters = Submitters(setup.policy)
+    frontend, submitters = setup.frontend, setup.submitters()
     names = submitters.names | references(frontend.match or "true").mine
-    for machine in [entry.attrs for entry in entries] + [slot.attrs for slot in slots]:
-        names |= _asked_of_jobs(machine)
-    schedds = frontend.schedds or setup.pool.schedds()
-
-    def read(schedd: str) -> list[Shape] | None:
-        where = ["-pool", setup.pool.address, "-name", schedd]
-        try:
-            return read_shapes(setup.host, where, frontend.jobs or "true", names)
-        except (PoolgateError, RecursionError) as error:
-            log.warning("schedd %s is skipped: %s", schedd, on_one_line(error))
-            return None
-
-    with ThreadPoolExecutor(THREADS) as threads:
-        answers = dict(zip(schedds, threads.map(read, schedds), strict=True))
-    shapes = (submitters.identify(shape) for each in answers.values() for shape in each or ())
-    unknown = [schedd for schedd, each in answers.items() if each is None]
-    # A collector that has just started knows no schedd, which is not to say that there is no job.
-    return [shape for shape in shapes if shape], unknown if schedds else ["(all)"]
-
-
-def _asked_of_jobs(machine: Attrs) -> set[str]:
-    """The attributes of jobs that a machine's START can look at."""
-    names: set[str] = set()
-    for value in reachable(machine, ["start"]).values():
-        found = references(value if isinstance(value, Expr) else "")
-        names |= found.theirs - (found.mine & machine.keys())
-    return names
+    names |= asked_of_jobs([entry.attrs for entry in entries] + [slot.attrs for slot in slots])
+    shapes, unknown = read_schedds(setup.host, setup.schedds(), frontend.jobs or "true", names)
+    return [shape for shape in map(submitters.identify, shapes) if shape], unknown

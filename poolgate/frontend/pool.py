@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from poolgate.condor.expressions import Attrs, Expr, source_of
-from poolgate.condor.host import Host
+from poolgate.condor.host import Host, split_list
+from poolgate.errors import UsageError
 from poolgate.frontend.snapshot import Slot
 from poolgate.router.pilot_tokens import may_use_slot
 from poolgate.startd_hooks.worker.clauses import OPENS_AT
@@ -12,6 +13,12 @@ from poolgate.startd_hooks.worker.clauses import OPENS_AT
 SLOTS = ""  # the default: since 23.9, -startd gives an ad for each daemon instead
 # A slot that is claimed but idle is about to run a job that the schedd still calls idle.
 _IS_FREE = '(State == "Unclaimed" || State == "Claimed") && Activity == "Idle" && Cpus > 0'
+
+
+def pool_address(host: Host, named: str | None, key: str) -> str:
+    if not (found := named or ",".join(split_list(host.knob_if_installed("COLLECTOR_HOST")))):
+        raise UsageError(f"which pool? Set {key} in the policy")
+    return found
 
 
 @dataclass
@@ -31,8 +38,10 @@ class Pool:
             *projection,
         )
 
-    def schedds(self) -> list[str]:
-        return sorted(str(ad["name"]) for ad in self.ads("-schedd", "true", "Name"))
+    def reach(self, schedds: list[str]) -> dict[str, list[str]]:
+        """condor_q's options for each of these schedds or, with none, for all in the pool."""
+        names = schedds or sorted(str(ad["name"]) for ad in self.ads("-schedd", "true", "Name"))
+        return {name: ["-pool", self.address, "-name", name] for name in names}
 
     def started(self) -> float | None:
         """When the collector started; None until it has an ad of its own."""

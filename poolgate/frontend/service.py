@@ -1,7 +1,6 @@
 """The frontend's loop."""
 
 import logging
-import signal
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,10 +14,9 @@ from poolgate.frontend.observe import Observation, observe
 from poolgate.frontend.plan import Plan, make_plan
 from poolgate.frontend.setup import Setup
 from poolgate.policy.schema import Policy
+from poolgate.signals import Signals
 
 log = logging.getLogger(__name__)
-
-_SIGNALS = {signal.SIGHUP, signal.SIGTERM, signal.SIGINT}
 
 
 def look(setup: Setup) -> Observation:
@@ -44,9 +42,7 @@ def run_once(policy: Policy, host: Host) -> tuple[Observation, Plan]:
 
 def run_for_ever(load: Callable[[], Policy], host: Host) -> None:
     """Signals are acted on between cycles: SIGHUP reloads, and the others stop. Pilots go on."""
-    received: list[int] = []
-    for number in _SIGNALS:
-        signal.signal(number, lambda got, _: received.append(got))
+    signals = Signals()
     first = Setup(policy := load(), host)
     states: dict[str, tuple[str, str]] = {}
     with only_frontend(first.folder, first.frontend.timeout) as lock:
@@ -60,12 +56,10 @@ def run_for_ever(load: Callable[[], Policy], host: Host) -> None:
                 log.warning("this cycle is skipped: %s", on_one_line(error))
             except Exception:  # jobs are anyone's input, and the next cycle may not meet this one
                 log.exception("this cycle has failed")
-            while not received and time.monotonic() < next_cycle:
-                time.sleep(0.1)
-            if set(received) - {signal.SIGHUP}:
+            signals.sleep_until(next_cycle)
+            if signals.should_stop:
                 return
-            if received:
-                received.remove(signal.SIGHUP)
+            if signals.take_reload():
                 setup = _reload(load, host, setup)
 
 

@@ -4,42 +4,56 @@ import os
 import pwd
 from dataclasses import replace
 
-from poolgate.condor.host import Host, split_list
+from poolgate.condor.expressions import load_maps
+from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, UsageError
 from poolgate.frontend.backends import backend_for
 from poolgate.frontend.backends.interface import Backend, Context, Memo
+from poolgate.frontend.credentials import mint_token
+from poolgate.frontend.demand import Identifier, Submitters
 from poolgate.frontend.lanes import PRIORITY_SUFFIX, Lane, lanes_of
 from poolgate.frontend.memory import LaneMemory, Memory
-from poolgate.frontend.pool import Pool
+from poolgate.frontend.pool import Pool, pool_address
 from poolgate.policy.frontend import LocalSettings, stored_backend
 from poolgate.policy.lists import SITECONF_LIST
 from poolgate.policy.schema import Policy
+from poolgate.router import identity
 from poolgate.site_lists.store import Store
 
 
 def collector_of(policy: Policy, host: Host) -> str:
-    named = policy.frontend and policy.frontend.collector
-    found = named or ",".join(split_list(host.knob_if_installed("COLLECTOR_HOST")))
-    if not found:
-        raise UsageError("which pool? Set frontend.collector in the policy")
-    return found
+    named = policy.frontend.collector if policy.frontend else None
+    return pool_address(host, named, "frontend.collector")
 
 
 class Setup:
     def __init__(self, policy: Policy, host: Host) -> None:
         if not policy.frontend or not policy.frontend.entries:
             raise UsageError("the policy has no frontend.entries; see `poolgate init --dry-run`")
-        if not policy.map_path("schedd").exists():
-            raise PoolgateError(
-                "the frontend tells users apart by the schedd's map: "
-                "run `poolgate install --role schedd` on this host"
-            )
         self.policy, self.frontend = policy, policy.frontend
+        self.check_host()
         self.folder = policy.state_dir / "frontend"
         self.host = replace(host, timeout=self.frontend.timeout)
         self.pool = Pool(self.host, collector_of(policy, host))
         self.memory = Memory.read(self.folder)
         self.submitter = replace(self.host, account=self._account())
+
+    def check_host(self) -> None:
+        if not self.policy.map_path("schedd").exists():
+            raise PoolgateError(
+                "the frontend tells users apart by the schedd's map: "
+                "run `poolgate install --role schedd` on this host"
+            )
+
+    def submitters(self) -> Identifier:
+        load_maps({identity.MAP: self.policy.map_path("schedd")})
+        return Submitters(self.policy)
+
+    def schedds(self) -> dict[str, list[str]]:
+        return self.pool.reach(self.frontend.schedds)
+
+    def token_for(self, submitter: str | None) -> str:
+        return mint_token(self.host, self.frontend, submitter)
 
     def lanes(self) -> list[Lane]:
         has_siteconf = SITECONF_LIST in self.policy.all_lists

@@ -28,6 +28,11 @@ class Shape:
         cpus, memory, gpus = _amounts(self.attrs, "requestcpus", "requestmemory", "requestgpus")
         return max(cpus, 1), max(memory, 1), gpus
 
+    @property
+    def disk(self) -> int:
+        """In kB."""
+        return _amount(self.attrs, "requestdisk")
+
 
 @dataclass(slots=True)
 class Waiting:

@@ -72,6 +72,7 @@ class CeSettings(BackendSettings):
 class ScheddSettings(BackendSettings):
     schedd: values.ScheddName | None = None
     pool: values.Address | None = None
+    user: values.User | None = None
     set: dict[values.Attribute, values.AttributeValue] = {}
 
     @model_validator(mode="after")
@@ -145,9 +146,9 @@ def _advertisable(name: str) -> str:
     return name
 
 
-class EntrySpec(Section):
-    site: values.Site
-    backend: Annotated[BackendSettings, PlainValidator(read_backend)]
+class PilotSettings(Section):
+    """What pilots are like, wherever they go."""
+
     cpus: Annotated[values.Limit, Field(ge=1)] = 1
     memory: Annotated[values.Bytes, Field(ge=1024**2)] = 2 * 1024**3
     gpus: values.Limit = 0
@@ -155,6 +156,25 @@ class EntrySpec(Section):
     walltime: values.Seconds = 86400
     max_pilots: values.Limit = 100
     max_waiting_pilots: values.Limit = 100
+    expects: dict[values.Attribute, values.AttributeValue] = {}
+    default_job_time: values.Seconds | None = None
+    idle_timeout: values.Seconds = 600
+    max_short_jobs: Annotated[values.Limit, Field(ge=1)] | None = None
+    htcondor_dir: values.RemotePath | None = None
+    tarball: values.File | None = None
+
+    @model_validator(mode="after")
+    def _can_run_jobs(self) -> Self:
+        if self.default_job_time and self.default_job_time >= self.walltime:
+            raise KeyProblemError("must be under `walltime`, or no job fits", "default_job_time")
+        if self.tarball and self.htcondor_dir:
+            raise KeyProblemError("cannot go with `htcondor_dir`; keep one", "tarball")
+        return self
+
+
+class EntrySpec(PilotSettings):
+    site: values.Site
+    backend: Annotated[BackendSettings, PlainValidator(read_backend)]
     credential: CredentialFile | None = None
     priority: PriorityPilots | None = None
     shared: bool = False
@@ -165,15 +185,9 @@ class EntrySpec(Section):
     attributes: dict[
         Annotated[values.Attribute, AfterValidator(_advertisable)], values.AttributeValue
     ] = {}
-    expects: dict[values.Attribute, values.AttributeValue] = {}
-    default_job_time: values.Seconds | None = None
-    idle_timeout: values.Seconds = 600
-    max_short_jobs: Annotated[values.Limit, Field(ge=1)] | None = None
     warm_up: values.Seconds = 60
     queue_time: values.Seconds = 86400
     patience: values.Seconds = 1800
-    htcondor_dir: values.RemotePath | None = None
-    tarball: values.File | None = None
 
     @model_validator(mode="after")
     def _has_credentials(self) -> Self:
@@ -185,15 +199,21 @@ class EntrySpec(Section):
             and self.priority.credential == self.credential
         ):
             raise KeyProblemError("must differ from the entry's own", "priority", "credential")
-        if self.default_job_time and self.default_job_time >= self.walltime:
-            raise KeyProblemError("must be under `walltime`, or no job fits", "default_job_time")
-        if self.tarball and self.htcondor_dir:
-            raise KeyProblemError("cannot go with `htcondor_dir`; keep one", "tarball")
         return self
+
+
+Kinds = Annotated[Several[values.AttributeValue], Field(min_length=1)]
+
+
+class Umbrella(Section):
+    """One site name for many opportunistic entries."""
+
+    takes: Annotated[dict[values.Attribute, Kinds], Field(min_length=1)]
 
 
 class Frontend(Section):
     entries: dict[Name, EntrySpec] = {}
+    umbrellas: dict[values.Site, Umbrella] = {}
     account: values.Account | None = None
     collector: values.Address | None = None
     schedds: Several[values.ScheddName] = []
@@ -211,7 +231,8 @@ class Frontend(Section):
     @model_validator(mode="after")
     def _sites_exist(self) -> Self:
         sites = {entry.site for entry in self.entries.values()}
-        for site in self.max_pilots_per_site.keys() - sites:
-            problem = f"no entry has this site; {suggest(site, sorted(sites))}"
-            raise KeyProblemError(problem, "max_pilots_per_site", site)
+        for key in ("max_pilots_per_site", "umbrellas"):
+            for site in getattr(self, key).keys() - sites:
+                problem = f"no entry has this site; {suggest(site, sorted(sites))}"
+                raise KeyProblemError(problem, key, site)
         return self

@@ -11,12 +11,14 @@ from poolgate.condor.expressions import mentions
 from poolgate.errors import UsageError
 from poolgate.policy import values
 from poolgate.policy.frontend import EntrySpec, Frontend
+from poolgate.policy.gateway import Flock, Gateway, Institution
 from poolgate.policy.lists import GROUPED_FORMATS, SITECONF_LIST, ListSpec, LocalGroups
+from poolgate.policy.names import knob_name
+from poolgate.policy.overflow import Overflow, Pyglidein
 from poolgate.policy.section import KeyProblemError, Section, suggest
-from poolgate.policy.values import Name, Several
+from poolgate.policy.values import ListNames, Name, Several
 
 Credential = Literal["proxy", "scitoken", "idtoken"]
-ListNames = Annotated[Several[Name], Field(min_length=1)]
 JOINING_FORMATS = ("grid-mapfile", "iam-scim", "voms-admin", "cric")
 _RESERVED_ATTRIBUTES = ("owner", "user", "clusterid", "procid", "jobuniverse", "gridresource")
 
@@ -140,6 +142,10 @@ class Policy(Section):
     ce: ComputeElement | None = None
     local_groups: LocalGroups | None = None
     frontend: Frontend | None = None
+    overflow: Overflow | None = None
+    gateway: Gateway | None = None
+    flocking: dict[Name, Flock] = {}
+    pyglidein: Pyglidein | None = None
     walltime_attribute: values.Attribute = "MaxWallTimeMins"
     sites_attribute: values.Attribute = "DESIRED_Sites"
     low_latency: bool = False
@@ -151,6 +157,15 @@ class Policy(Section):
     @property
     def entries(self) -> dict[str, EntrySpec]:
         return self.frontend.entries if self.frontend else {}
+
+    @property
+    def has_pilots(self) -> bool:
+        """Whether poolgate's pilots join this pool."""
+        return bool(self.frontend or self.overflow)
+
+    @property
+    def institutions(self) -> dict[str, Institution]:
+        return self.gateway.institutions if self.gateway else {}
 
     @property
     def groups_attribute(self) -> str:
@@ -172,6 +187,11 @@ class Policy(Section):
             raise UsageError(f"the policy has no entry {name!r}; {suggest(name, self.entries)}")
         return self.entries[name]
 
+    def flock(self, name: str) -> Flock:
+        if name not in self.flocking:
+            raise UsageError(f"`flocking` has no pool {name!r}; {suggest(name, self.flocking)}")
+        return self.flocking[name]
+
     def map_path(self, role: str) -> Path:
         return self.state_dir / "maps" / f"{role}.map"
 
@@ -181,12 +201,18 @@ class Policy(Section):
             yield ("routes", name, "allow"), route.allow
         for name, entry in self.entries.items():
             yield ("frontend", "entries", name, "allow"), entry.allow
+        for name, flock in self.flocking.items():
+            yield ("flocking", name, "allow"), flock.allow
+
+    def _gateway_keys(self) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+        for name, institution in self.institutions.items():
+            yield ("gateway", "institutions", name, "allow"), institution.allow
 
     def _references(self) -> Iterator[tuple[tuple[str, ...], list[str], tuple[str, ...]]]:
         """Each key that names lists, the names, and the formats that it needs."""
         yield ("identity", "accounts"), self.identity.accounts, JOINING_FORMATS
         yield ("identity", "ban"), self.identity.ban, ()
-        for key, names in self.allow_keys():
+        for key, names in (*self.allow_keys(), *self._gateway_keys()):
             yield key, names, ()
         if self.ce and self.ce.priority:
             yield ("ce", "priority", "allow"), self.ce.priority.allow, ()
@@ -198,8 +224,9 @@ class Policy(Section):
 
     @model_validator(mode="after")
     def _lists_fit_their_use(self) -> Self:
-        _refuse_look_alikes("lists", self.lists)
-        _refuse_look_alikes("routes", self.routes)
+        _refuse_look_alikes(self.lists, "lists")
+        _refuse_look_alikes(self.routes, "routes")
+        _refuse_look_alikes(self.institutions, "gateway", "institutions")
         if len(self.all_lists) == len(self.lists) and getattr(self.local_groups, "siteconf", None):
             raise KeyProblemError("local_groups uses this name; rename it", "lists", SITECONF_LIST)
         for key, names, formats in self._references():
@@ -217,7 +244,7 @@ class Policy(Section):
     def _dns_can_be_proved(self) -> Self:
         if self.identity.accounts or self.identity.trusted_services:
             return self
-        for key, names in self.allow_keys():
+        for key, names in (*self.allow_keys(), *self._gateway_keys()):
             for spec in (self.lists[allowed] for allowed in names):
                 if not (spec.domain or spec.issuer or spec.format == "tokens"):
                     raise KeyProblemError(
@@ -241,12 +268,10 @@ class Policy(Section):
         return self
 
 
-def knob_name(name: str) -> str:
-    return name.replace("-", "_")
-
-
-def _refuse_look_alikes(section: str, names: Iterable[str]) -> None:
+def _refuse_look_alikes(names: Iterable[str], *section: str) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if (other := seen.setdefault(knob_name(name).lower(), name)) != name:
-            raise KeyProblemError(f"is the same as {other!r} to HTCondor; rename it", section, name)
+            raise KeyProblemError(
+                f"is the same as {other!r} to HTCondor; rename it", *section, name
+            )

@@ -5,7 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+)
 
 from poolgate.condor.expressions import one_line
 from poolgate.text.quoting import CONTROL_CHARACTER
@@ -58,6 +65,8 @@ def beside_policy(value: object, info: ValidationInfo) -> Path:
 
 
 def _attribute_value(value: object) -> str | int | float | bool:
+    if isinstance(value, int | float):  # from stored settings; the policy's are all text
+        return value
     if not isinstance(value, str):
         raise ValueError("must be text, a number, true or false; expressions go in set_expressions")
     if isinstance(value, Unquoted):
@@ -83,6 +92,7 @@ def _one_or_more(value: Any) -> Any:
 
 Several = Annotated[list[T], BeforeValidator(_one_or_more)]
 Name = Annotated[str, _matching(r"[A-Za-z0-9][\w-]{0,63}", "a name of letters, digits, - and _")]
+ListNames = Annotated[Several[Name], Field(min_length=1)]
 Site = Annotated[str, _matching(r"\w([\w.-]{0,126}\w)?", "one site name, such as T3_US_FNALLPC")]
 Attribute = Annotated[str, _matching(r"[A-Za-z_]\w*", "an attribute name, such as DESIRED_Sites")]
 Account = Annotated[str, _matching(r"\w[\w.-]*", "an account name")]
@@ -97,8 +107,10 @@ Expression = Annotated[str, AfterValidator(one_line)]
 AttributeValue = Annotated[str | int | float | bool, PlainValidator(_attribute_value)]
 Limit = Annotated[int, Field(ge=0, le=10_000_000)]
 File = Annotated[Path, BeforeValidator(beside_policy)]
-Seconds = Annotated[int, BeforeValidator(parse_duration)]
+Seconds = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(lambda n: f"{n}s")]
 SecondsOrNever = Annotated[
     int | None, BeforeValidator(lambda value: None if value == "never" else parse_duration(value))
 ]
-Bytes = Annotated[int, BeforeValidator(_with_unit(_BYTES, "500kB or 200MB"))]
+Bytes = Annotated[
+    int, BeforeValidator(_with_unit(_BYTES, "500kB or 200MB")), PlainSerializer(lambda n: f"{n}B")
+]

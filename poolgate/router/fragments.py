@@ -1,14 +1,15 @@
 """The config text of each part."""
 
+import sys
 from pathlib import Path
 
 from poolgate.condor.templates import render_template
 from poolgate.policy.schema import Policy
-from poolgate.router import ce, identity, pilot_tokens, routes
+from poolgate.router import ce, flocking, gateway, identity, pilot_tokens, quotas, routes
 
 
 def identity_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
-    stamps = identity.stamps(policy)
+    stamps = identity.stamps(policy) | flocking.stamp(policy, "$(FLOCK_TO)")
     # A job's payload can edit its own ad, and a restamp would then believe it.
     stated = [service.dn_attribute for service in policy.identity.trusted_services]
     return _render(
@@ -34,6 +35,29 @@ def ce_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
         map=ce.MAP,
         map_path=map_path,
     )
+
+
+def gateway_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
+    return _render(
+        "gateway.conf",
+        gateway=policy.gateway,
+        policy_path=policy_path,
+        map=gateway.MAP,
+        map_path=map_path,
+        transform=gateway.TRANSFORM,
+        schedd_facts=gateway.SCHEDD_FACTS,
+        removal_reason=gateway.REMOVAL_REASON,
+        quotas=quotas,
+        python=sys.executable,
+    )
+
+
+def flocking_config(policy: Policy) -> str:
+    return _render("flocking.conf", pools=policy.flocking)
+
+
+def restricted_pool_config(policy: Policy, name: str) -> str:
+    return _render("restricted-pool.conf", name=name, flock=policy.flock(name))
 
 
 def pilots_config() -> str:

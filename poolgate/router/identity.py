@@ -39,6 +39,10 @@ def stamps(policy: Policy) -> dict[str, str]:
     return expressions
 
 
+def is_on(list_name: str) -> str:
+    return f"stringListMember({classad_string(list_name)}, {look_up('lists', SUBMITTER)})"
+
+
 def is_current(list_name: str) -> str:
     """The daemons test the time themselves, so a list expires even if cron has died."""
     return f"time() < int({look_up('until', classad_string(list_name))})"

@@ -24,8 +24,13 @@ def may_use_slot(slot: str, job: str) -> str:
     """`slot` and `job` are the scopes that the two ads have where this is evaluated."""
     identity = f"{slot}.AuthenticatedIdentity"
     is_bound = f'regexp("@{USER_DOMAIN}$", {identity}) =?= true'
-    is_theirs = (f"{identity} =?= {_identity_of(f'{job}.{name}')}" for name in (SUBMITTER, DN))
-    return f"(!({is_bound}) || {' || '.join(is_theirs)})"
+    return f"(!({is_bound}) || {is_for(identity, job)})"
+
+
+def is_for(identity: str, job: str) -> str:
+    """Whether the token with that identity, an expression, is the job's submitter's."""
+    tests = (f"{identity} =?= {_identity_of(f'{job}.{name}')}" for name in (SUBMITTER, DN))
+    return f"({' || '.join(tests)})"
 
 
 def is_not_banned_from_pilots() -> str:

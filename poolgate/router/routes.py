@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from poolgate.condor.expressions import mentions
-from poolgate.policy.schema import Edits, Policy, Route, knob_name
+from poolgate.policy.names import knob_name
+from poolgate.policy.schema import Edits, Policy, Route
 from poolgate.router.identity import (
     MAP,
     SUBMITTER,
     is_current,
     is_not_banned,
+    is_on,
     look_up,
     proved_submitter,
 )
@@ -37,12 +39,12 @@ class Clause:
 def clauses(policy: Policy, route: Route) -> list[Clause]:
     """All must be true. The cheap ones that most often fail come first."""
     sites, lists = policy.sites_attribute, " or ".join(route.allow)
-    current = [f"{_is_on(name)} && {is_current(name)}" for name in route.allow]
+    current = [f"{is_on(name)} && {is_current(name)}" for name in route.allow]
     found = [
         Clause("universe", "JobUniverse =?= 5", "not a vanilla job", "only those are routed"),
         Clause(
             "listed",
-            _any([_is_on(name) for name in route.allow]),
+            _any([is_on(name) for name in route.allow]),
             "not listed",
             f"the submitter is not on {lists}",
         ),
@@ -142,10 +144,6 @@ def edit_commands(edits: Edits) -> list[str]:
         for name, text in edits.set_expressions.items()
     ]
     return literals + expressions + [f"DELETE {name}" for name in edits.delete]
-
-
-def _is_on(list_name: str) -> str:
-    return f"stringListMember({classad_string(list_name)}, {look_up('lists', SUBMITTER)})"
 
 
 def _any(tests: list[str]) -> str:

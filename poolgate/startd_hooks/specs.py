@@ -32,11 +32,17 @@ def entry_attributes(name: str, entry: EntrySpec) -> dict[str, str | int | float
     }
 
 
+def fits_life(policy: Policy, entry: EntrySpec) -> str:
+    minutes = (entry.default_job_time or min(entry.walltime // 2, 8 * 3600)) // 60
+    return clauses.fits_remaining_life(policy.walltime_attribute, minutes)
+
+
 def entry_clauses(policy: Policy, entry: EntrySpec, has_end: bool = True) -> list[str]:
     found = [clauses.names_site(policy.sites_attribute, entry.require_site)]
     if has_end:
-        minutes = (entry.default_job_time or min(entry.walltime // 2, 8 * 3600)) // 60
-        found.append(clauses.fits_remaining_life(policy.walltime_attribute, minutes))
+        found.append(fits_life(policy, entry))
+    if umbrella := policy.frontend and policy.frontend.umbrellas.get(entry.site):
+        found += [clauses.is_of_kind(*each) for each in umbrella.takes.items()]
     if entry.vos:
         groups = [f"/{vo}" for vo in entry.vos]
         found.append(clauses.in_any_group(policy.groups_attribute, groups))

@@ -2,11 +2,15 @@
 
 import os
 import pwd
+import shlex
 import shutil
+import stat
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import poolgate
 from poolgate.errors import PoolgateError
 
 PEOPLE = ("alice", "bob", "carol", "dave", "mallory", "crab")
@@ -20,7 +24,8 @@ CE_ACCOUNTS = (
 FRONTEND = "frontend"  # submits pilots
 _NAMES = ("condor", *PEOPLE, *CE_ACCOUNTS, FRONTEND)
 _FIRST_UID = 42000
-_BIND = 'mount --bind "$1/passwd" /etc/passwd && mount --bind "$1/group" /etc/group && shift'
+_BIND = 'mount --bind "$1/passwd" /etc/passwd && mount --bind "$1/group" /etc/group'
+_OPEN_PYTHON = "open-python.sh"
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ class Accounts:
         for file, lines in (("passwd", users), ("group", [f"{a.name}:x:{a.gid}:" for a in ours])):
             # Ours come first, so they win over an account of the same name on the host.
             (self._root / file).write_text("\n".join([*lines, Path("/etc", file).read_text()]))
+        (self._root / "open").mkdir()
+        (self._root / _OPEN_PYTHON).write_text(_opening_python(self._root / "open"))
         self._check_namespaces()
 
     def give(self, path: Path, name: str) -> None:
@@ -75,7 +82,9 @@ class Accounts:
         """What runs a command as `name`, or as the admin, with the testbed's accounts in view."""
         if not self.multi_user:
             return []
-        prefix = ["unshare", "--mount", "sh", "-c", f'{_BIND} && exec "$@"', "sh", str(self._root)]
+        steps = [_BIND, *[f'. "$1/{_OPEN_PYTHON}"'] * bool(name), "shift"]
+        script = " && ".join([*steps, 'exec "$@"'])
+        prefix = ["unshare", "--mount", "sh", "-c", script, "sh", str(self._root)]
         if name:
             account = self[name]
             prefix += ["setpriv", f"--reuid={account.uid}", f"--regid={account.gid}"]
@@ -93,3 +102,24 @@ class Accounts:
                 "They need a mount namespace, and a folder that every account can reach. "
                 "Otherwise, run the testbed as an ordinary user."
             )
+
+
+def _opening_python(scratch: Path) -> str:
+    """Commands that let every account in a mount namespace run this poolgate.
+
+    A closed folder on the way to it, such as /root, is covered by one that holds only that.
+    """
+    hidden: dict[Path, list[Path]] = {}
+    needed = (sys.base_prefix, sys.prefix, *poolgate.__path__)
+    for path in sorted({Path(each).resolve() for each in needed}):
+        closed = (each for each in reversed(path.parents) if not each.stat().st_mode & stat.S_IXOTH)
+        if top := next(closed, None):
+            hidden.setdefault(top, []).append(path)
+    commands: list[list[str | Path]] = [["true"]]
+    for top, paths in hidden.items():
+        commands.append(["mount", "-t", "tmpfs", "-o", "mode=755", "none", scratch])
+        for path in paths:
+            place = scratch / path.relative_to(top)
+            commands += [["install", "-d", place], ["mount", "--bind", path, place]]
+        commands.append(["mount", "--no-mtab", "--move", scratch, top])
+    return " &&\n".join(shlex.join(map(str, words)) for words in commands) + "\n"

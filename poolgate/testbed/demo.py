@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from poolgate.testbed.accounts import dn_of
 from poolgate.testbed.jobs import TestJob, submit, wait_for_polls
 from poolgate.testbed.layout import SITE, temporary_testbed
+from poolgate.testbed.overflow_demo import OverflowDemo
 from poolgate.testbed.pilot_demo import PilotDemo
 from poolgate.testbed.story import Story, require
 from poolgate.testbed.testbed import Testbed
@@ -20,7 +21,7 @@ _PAYLOAD = (
 class Demo(Story):
     def run(self) -> None:
         with ExitStack() as stack:
-            with self.step("Starting three HTCondor pools on loopback: submit side, CE and site"):
+            with self.step("Starting HTCondor on loopback: submit side, CE, site and gateway"):
                 bed = stack.enter_context(temporary_testbed())
                 bed.start()
                 self.say(bed.host("submit").run("condor_version").splitlines()[0].strip("$"))
@@ -40,6 +41,7 @@ class Demo(Story):
             self._stays_put(bed, outsider, refused)
             self._straight_to_the_ce(bed, outsider)
             PilotDemo(self.step, self.say).run(bed)
+            OverflowDemo(self.step, self.say).run(bed)
 
     def _listed_user(self, bed: Testbed) -> None:
         with self.step(f"Alice is on the list, and submits a job that asks for {SITE}"):

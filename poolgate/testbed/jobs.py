@@ -2,11 +2,13 @@
 
 import re
 import subprocess
+import sys
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
 from poolgate.errors import PoolgateError
+from poolgate.testbed.layout import write_secret
 from poolgate.testbed.testbed import Testbed
 from poolgate.waiting import wait_for
 
@@ -73,6 +75,25 @@ def submit(
         env = {"_CONDOR_AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR": "true", **(env or {})}
     done = testbed.run("condor_submit", *options, f"{tag}.sub", user=user, env=env)
     return TestJob(testbed, tag, home / f"{tag}.out", done)
+
+
+def let_overflow(testbed: Testbed, person: str) -> None:
+    """What the two admins give a user: a token for calling home, and one for the gateway."""
+    home, account = testbed.accounts.home(person), testbed.accounts[person].name
+    tokens = {home / ".poolgate/overflow.token": ""}
+    if testbed.accounts.multi_user:
+        identity = f"{account}@{testbed.pools['gateway'].domain}"
+        signed = testbed.host("site").run("condor_token_create", "-identity", identity)
+        tokens[home / ".condor/tokens.d/gateway"] = signed
+    for path, token in tokens.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if token:
+            write_secret(testbed, path, token.encode(), person)
+        else:
+            command = ("pilot", "token", path, "--user", account)
+            testbed.run(sys.executable, "-m", "poolgate", *command).check_returncode()
+        for each in (path, path.parent, path.parent.parent):
+            testbed.accounts.give(each, person)
 
 
 def count_polls(testbed: Testbed, pool: str = "submit") -> int:

@@ -153,9 +153,11 @@ def _create_policy(testbed: Testbed) -> None:
     local_users = testbed.root / f"SITECONF/{PILOT_SITE}/GlideinConfig/local-users.txt"
     local_users.parent.mkdir(parents=True)
     local_users.write_text(f"{accounts['alice'].name}\n")
-    (testbed.root / "pilots.yaml").write_text(
-        render_template("poolgate.testbed", "pilots.yaml", testbed=testbed, site=PILOT_SITE)
-    )
+    (testbed.root / "nd-users.txt").write_text(local_users.read_text())
+    for name in ("pilots.yaml", "overflow.yaml"):
+        (testbed.root / name).write_text(
+            render_template("poolgate.testbed", name, testbed=testbed, site=PILOT_SITE)
+        )
     testbed.www.mkdir()
     (testbed.www / "users.txt").write_text(f"{dn_of('alice')}\n{dn_of('carol')}\n")
     testbed.policy.write_text(

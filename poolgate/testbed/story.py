@@ -14,9 +14,12 @@ class Story:
     step: Callable[[str], AbstractContextManager[None]]
     say: Callable[[str], None]
 
-    def poolgate(self, bed: Testbed, *arguments: str, status: int = 0) -> str:
-        done = bed.run(sys.executable, "-m", "poolgate", *arguments)
-        self.say(f"$ poolgate {' '.join(arguments)}\n{done.stdout}")
+    def poolgate(
+        self, bed: Testbed, *arguments: str,
+        status: int = 0, pool: str = "submit", user: str | None = None,
+    ) -> str:  # fmt: skip
+        done = bed.run(sys.executable, "-m", "poolgate", *arguments, pool=pool, user=user)
+        self.say(f"$ poolgate {' '.join(arguments)}\n{done.stderr if user else ''}{done.stdout}")
         require(done.returncode == status and bool(done.stdout), done.stderr)
         return done.stdout
 

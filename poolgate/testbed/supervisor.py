@@ -1,6 +1,6 @@
 """The process that owns a testbed: it serves the lists, and takes every daemon down with it.
 
-Usage: python -m poolgate.testbed.supervisor FOLDER attached|detached
+Usage: python -m poolgate.testbed.supervisor FOLDER attached|detached POOL...
 An attached supervisor also stops when its stdin closes, that is, when its parent dies.
 """
 
@@ -21,7 +21,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
-def supervise(testbed: Testbed, attached: bool) -> None:
+def supervise(testbed: Testbed, attached: bool, pools: list[str]) -> None:
     stop = threading.Event()
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: stop.set())
@@ -33,11 +33,11 @@ def supervise(testbed: Testbed, attached: bool) -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         if attached:
             threading.Thread(target=_stop_at_end_of_input, args=(stop,), daemon=True).start()
-        for pool in testbed.pools.values():
+        for pool in pools:
             master = str(testbed.installation.release_dir / "sbin/condor_master")
             subprocess.Popen(
                 [*testbed.accounts.command_prefix(None), master, "-f"],
-                env=testbed.environment(pool.name),
+                env=testbed.environment(pool),
                 stdin=subprocess.DEVNULL,
             )
         stop.wait()
@@ -69,4 +69,4 @@ def _children() -> list[int]:
 
 
 if __name__ == "__main__":
-    supervise(Testbed(Path(sys.argv[1])), attached=sys.argv[2] == "attached")
+    supervise(Testbed(Path(sys.argv[1])), sys.argv[2] == "attached", sys.argv[3:])

@@ -16,7 +16,7 @@ from poolgate.testbed.accounts import Accounts
 from poolgate.testbed.installation import Installation
 from poolgate.waiting import wait_for
 
-POOLS = ("submit", "ce", "site")
+POOLS = ("submit", "ce", "site", "gateway")
 DESCRIPTION = "testbed.json"
 _NOT_INHERITED = ("_CONDOR_", "CONDOR_", "X509_", "BEARER_TOKEN", "POOLGATE_CONFIG", "XDG_")
 
@@ -53,8 +53,9 @@ class Testbed:
         except FileNotFoundError:
             raise PoolgateError(f"no testbed in {root}; run `poolgate testbed up`") from None
         self.installation = Installation(Path(description["release_dir"]), description["tools"])
-        self.pools = {name: Pool(name, root / name, description["ports"][name]) for name in POOLS}
-        self.web_port: int = description["ports"]["web"]
+        ports = description["ports"]
+        self.web_port: int = ports.pop("web")
+        self.pools = {name: Pool(name, root / name, port) for name, port in ports.items()}
         self.www = root / "www"
         self.policy = root / "poolgate.yaml"
         self.accounts = Accounts(root)
@@ -101,14 +102,15 @@ class Testbed:
             check=False,
         )
 
-    def start(self, attached: bool = True) -> None:
-        """Boot the pools. An attached testbed stops when this process ends, however it ends."""
+    def start(self, *pools: str, attached: bool = True) -> None:
+        """Boot these pools, or all. If attached, they stop with this process, however it ends."""
+        pools = pools or POOLS
         mode = "attached" if attached else "detached"
         with open(self.root / "supervisor.log", "ab") as log, open(self._pid_file, "w") as lock:
             # The supervisor inherits the lock: while it is held, the pid in the file is its own.
             fcntl.flock(lock, fcntl.LOCK_EX)
             self._supervisor = subprocess.Popen(
-                [sys.executable, "-m", "poolgate.testbed.supervisor", self.root, mode],
+                [sys.executable, "-m", "poolgate.testbed.supervisor", self.root, mode, *pools],
                 stdin=subprocess.PIPE if attached else subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -117,7 +119,8 @@ class Testbed:
                 umask=0o022,
             )
             lock.write(str(self._supervisor.pid))
-        wait_for(f"the pools to boot (their logs are in {self.root})", self._is_ready, 90)
+        what = f"the pools to boot (their logs are in {self.root})"
+        wait_for(what, lambda: self._are_ready(pools), 90)
 
     def stop(self) -> None:
         if self.is_running():
@@ -142,12 +145,13 @@ class Testbed:
     def _pid_file(self) -> Path:
         return self.root / "supervisor.pid"
 
-    def _is_ready(self) -> bool:
+    def _are_ready(self, pools: tuple[str, ...]) -> bool:
         if not self.is_running():
             said = (self.root / "supervisor.log").read_text()
             raise PoolgateError(f"the testbed stopped while booting:\n{said}")
-        wanted = [(pool, "-schedd") for pool in POOLS] + [("site", "-startd")]
+        wanted = [(pool, ["-schedd", self.pools[pool].schedd]) for pool in pools]
+        wanted += [("site", ["-startd"])] * ("site" in pools)
         return all(
-            self.host(pool).attempt("condor_status", kind, "-af", "Name").stdout
+            self.host(pool).attempt("condor_status", *kind, "-af", "Name").stdout
             for pool, kind in wanted
         )

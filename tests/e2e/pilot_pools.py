@@ -17,12 +17,15 @@ class PilotPools(Pools):
     def __init__(self, bed, stack):
         super().__init__(bed)
         self._stack = stack
-        self.entry = self.entries["tamu"]
         stack.callback(self._stop_local_pilots)
 
     @property
     def entries(self):
         return self.policy["frontend"]["entries"]
+
+    @property
+    def entry(self):
+        return self.entries["tamu"]
 
     def install(self, *roles):
         super().install(*roles or ("ce", "schedd", "central-manager"))
@@ -36,7 +39,7 @@ class PilotPools(Pools):
         }
         for key in ("credential", "priority"):
             self.entry.pop(key, None)
-        self.entry |= {"backend": backends[kind], **settings}
+        self.entry.update(backend=backends[kind], **settings)
 
     def job(self, user, *lines, site=PILOT_SITE, **options):
         return self.submit(user, f'+DESIRED_Sites = "{site}"', *lines, **options)
@@ -94,9 +97,9 @@ class PilotPools(Pools):
         env |= {"PATH": os.defpath, "TMPDIR": str(self.bed.root / "tmp")}
         return self.start(*files, user=user, env=env)
 
-    def wait_for_negotiation(self, cycles=3):
+    def wait_for_negotiation(self, cycles=3, pool="submit"):
         """After this, a job that has not been matched is one that nothing would take."""
-        log = self.bed.pools["submit"].folder / "log/NegotiatorLog"
+        log = self.bed.pools[pool].folder / "log/NegotiatorLog"
         goal = log.read_text().count("Finished Negotiation Cycle") + cycles
         wait_for("negotiation", lambda: log.read_text().count("Finished Negotiation Cycle") >= goal)
 

@@ -30,9 +30,9 @@ class Pools:
     def save_policy(self):
         self.bed.policy.write_text(yaml.safe_dump(self.policy, sort_keys=False))
 
-    def poolgate(self, *arguments, status=0):
+    def poolgate(self, *arguments, status=0, **where):
         self.save_policy()
-        done = self.bed.run(sys.executable, "-m", "poolgate", *arguments)
+        done = self.bed.run(sys.executable, "-m", "poolgate", *arguments, **where)
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done

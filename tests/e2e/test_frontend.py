@@ -273,3 +273,18 @@ def test_a_downtime_moves_demand_and_ends(pilots):
     pilots.poolgate("frontend", "downtime", PILOT_SITE, "--end")
     assert pilots.plan()["entries"]["tamu"]["users"]["carol@submit.test"] == 1
     assert "did you mean" in pilots.poolgate("frontend", "downtime", "tamuu", status=2).stderr
+
+
+def test_an_umbrella_site_takes_only_the_named_kinds_of_job(pilots):
+    pilots.use_backend("schedd", site="T3_US_OSG", cpus=2, max_pilots=1)
+    pilots.entries["second"] = dict(pilots.entry)
+    pilots.policy["frontend"]["umbrellas"] = {"T3_US_OSG": {"takes": {"CMS_TaskType": ["GEN-SIM"]}}}
+    pilots.install("schedd", "central-manager")
+    kinds = ('+CMS_TaskType = "DIGI"', "", '+CMS_TaskType = "GEN-SIM"')
+    refused = [pilots.job("alice", kind, site="T3_US_OSG") for kind in kinds[:2]]
+    assert pilots.plan()["jobs"]["no_entry"] == 2
+    pilots.job("alice", kinds[2], "request_cpus = 2", site="T3_US_OSG")
+    taken = pilots.job("alice", kinds[2], "request_cpus = 2", site="T3_US_OSG")
+    assert [entry["pilots"] for entry in pilots.cycle()["entries"].values()] == [1, 1]
+    assert taken.wait_for_output().startswith("hello from")
+    pilots.assert_never_started(*refused)

@@ -156,7 +156,7 @@ def test_a_pilot_that_starts_between_the_look_and_the_removal_survives(pilots):
 
 
 def test_a_pilot_behind_a_ce_takes_no_job_until_a_withdrawal_would_have_landed(pilots):
-    pilots.entry |= {"warm_up": "20s"}
+    pilots.entry["warm_up"] = "20s"
     pilots.install()
     job = pilots.job("bob")
     pilots.cycle()

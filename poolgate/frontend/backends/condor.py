@@ -80,9 +80,11 @@ class ScheddBackend(Backend):
         return [word for option, value in named.items() if value for word in (option, value)]
 
     def _ours(self) -> str:
-        # Anyone can write the tag. Another schedd may know us by another name, so there the
-        # tag has to do: it is random, but can be read from the queue.
-        owner = "" if self._queue() else f' && Owner =?= "{self.context.host.account_name}"'
+        # Anyone can read and write the tag. Another schedd may know us by another name, so there
+        # the tag has to do unless we are told that name.
+        owner = f' && Owner =?= "{self.context.host.account_name}"'
+        if self._queue():
+            owner = f' && User =?= "{self.settings.user}"' if self.settings.user else ""
         return f'PoolgateFrontend =?= "{self.context.frontend}"{owner}'
 
     def _remove(self, names: Sequence[str], condition: str) -> None:

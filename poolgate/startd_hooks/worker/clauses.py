@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from poolgate.startd_hooks.worker.spec import PilotError, PilotSpec, dn_key
 from poolgate.text.dn import parse_dn, spellings
-from poolgate.text.quoting import classad_string
+from poolgate.text.quoting import classad_string, classad_value
 
 SUBMITTER = "TARGET.PoolgateSubmitter"
 ADMIN_KNOB = "$(POOLGATE_START:true)"
@@ -29,6 +29,10 @@ def fits_remaining_life(minutes_attribute: str, default_minutes: int) -> str:
 
 def in_any_group(groups_attribute: str, groups: Iterable[str]) -> str:
     return f"stringListsIntersect(TARGET.{groups_attribute}, {classad_string(','.join(groups))})"
+
+
+def is_of_kind(attribute: str, kinds: Iterable[str | float | bool]) -> str:
+    return f"member(TARGET.{attribute}, {{{', '.join(map(classad_value, kinds))}}})"
 
 
 def is_one_of(submitters: Sequence[str], trusted_services: Sequence[str]) -> list[str]:

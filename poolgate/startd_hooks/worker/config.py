@@ -10,6 +10,7 @@ from poolgate.startd_hooks.worker import clauses
 from poolgate.startd_hooks.worker.spec import PilotSpec
 from poolgate.text.quoting import classad_string
 
+STARTD_PREFIX = "glidein_"
 _PLUMBING = """\
 LOCAL_CONFIG_DIR =
 LOCAL_CONFIG_FILE =
@@ -102,7 +103,7 @@ def pilot_config(
         "LIBEXEC": libexec if libexec.is_dir() else libexec.parent,
         "LOCAL_DIR": folder,
         "COLLECTOR_HOST": spec.collector,
-        "STARTD_NAME": f"glidein_{name}",
+        "STARTD_NAME": STARTD_PREFIX + name,
         "NUM_CPUS": spec.cpus,
         "MEMORY": spec.memory_mb,
     }

@@ -1,0 +1,1 @@
+"""A frontend for one user, whose one entry is a gateway."""

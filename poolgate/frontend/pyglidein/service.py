@@ -1,0 +1,95 @@
+"""pyglidein's two methods, on the live pool."""
+
+import hmac
+import logging
+import threading
+import time
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from poolgate.condor.host import Host
+from poolgate.errors import UsageError
+from poolgate.frontend.demand import asked_of_jobs, read_schedds
+from poolgate.frontend.pool import Pool, pool_address
+from poolgate.frontend.pyglidein.ledger import Account, Kind, Report, read_accounts, write_accounts
+from poolgate.frontend.pyglidein.offers import Dealer
+from poolgate.frontend.snapshot import Shape, Slot
+from poolgate.policy.schema import Policy
+
+log = logging.getLogger(__name__)
+
+MIN_SECRET_LENGTH = 16
+QUERY_SECONDS = 15  # the client gives up after 60
+# Given no row, a client does not count its glideins. This one is too large for it to submit.
+_NO_GLIDEIN: Kind = (10**6, 10**9, 0, 10**9)
+
+
+class Service:
+    def __init__(self, policy: Policy, host: Host) -> None:
+        if not policy.pyglidein:
+            raise UsageError("the policy has no `pyglidein` section, so there is nothing to serve")
+        self.folder = policy.state_dir / "pyglidein"
+        self._settings = settings = policy.pyglidein
+        self._secrets = {n: _read_secret(n, c.secret_file) for n, c in settings.clients.items()}
+        if len(set(self._secrets.values())) < len(self._secrets):
+            raise UsageError("pyglidein.clients: two have the same secret; give each its own")
+        host = replace(host, timeout=QUERY_SECONDS)
+        self._pool = Pool(host, pool_address(host, settings.collector, "pyglidein.collector"))
+        self._accounts = defaultdict(Account, read_accounts(self.folder))
+        self._dealer = Dealer(settings.clients, self._accounts, policy.sites_attribute)
+        self._lock = threading.Lock()
+        self._seen: tuple[list[Shape], list[Slot]] = [], []
+        self._seen_until = 0.0
+
+    def client_with(self, secret: str) -> str | None:
+        given = secret.encode()
+        return next((n for n, s in self._secrets.items() if hmac.compare_digest(s, given)), None)
+
+    def get_state(self, name: str) -> list[dict[str, int | None]]:
+        with self._lock:
+            shapes, slots = self._look()
+            offer = self._dealer.offer(name, shapes, slots, time.time())
+            write_accounts(self.folder, self._accounts)
+            rows = [_row(k, g.count) for k, g in zip(offer.asked_as, offer.glideins, strict=True)]
+            log.info(
+                "%s: offered %d glidein(s); %d idle job(s) do not match it",
+                name,
+                sum(each.count for each in offer.glideins),
+                offer.unmatched,
+            )
+            return rows or [_row(_NO_GLIDEIN, 0)] * bool(self._accounts[name].queued)
+
+    def monitoring(self, name: str, report: Report) -> None:
+        with self._lock:
+            self._accounts[name].settle(report, time.time())
+            write_accounts(self.folder, self._accounts)
+
+    def _look(self) -> tuple[list[Shape], list[Slot]]:
+        if time.monotonic() >= self._seen_until:
+            pool, settings = self._pool, self._settings
+            slots = pool.free_slots()
+            names = asked_of_jobs(s.attrs for s in slots) | {self._dealer.sites_attribute.lower()}
+            schedds = pool.reach(settings.schedds)
+            self._seen = read_schedds(pool.host, schedds, settings.jobs or "true", names)[0], slots
+            self._seen_until = time.monotonic() + settings.interval
+        return self._seen
+
+
+def _row(kind: Kind, count: int) -> dict[str, int | None]:
+    cpus, memory, gpus, disk = kind
+    return {"cpus": cpus, "memory": memory, "disk": disk, "gpus": gpus, "os": None, "count": count}
+
+
+def _read_secret(name: str, path: Path) -> bytes:
+    key = f"pyglidein.clients.{name}.secret_file"
+    remedy = f"make one with `(umask 077; openssl rand -hex 24 > {path})`"
+    try:
+        secret = path.read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise UsageError(f"{key}: {error.strerror}; {remedy}") from None
+    if len(secret) < MIN_SECRET_LENGTH or not (secret.isascii() and secret.isalnum()):
+        raise UsageError(f"{key}: is not {MIN_SECRET_LENGTH} or more letters and digits; {remedy}")
+    if path.stat().st_mode & 0o007:
+        raise UsageError(f"{key}: everyone can read it; run `chmod o= {path}`")
+    return secret.encode()
