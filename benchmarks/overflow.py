@@ -1,4 +1,4 @@
-"""A burst of jobs and a slow-starting site, under our rule and pyglidein's. See docs/performance.md.
+"""A burst and a slow-starting site, under our rule and pyglidein's. See docs/performance.md.
 
 python benchmarks/overflow.py [JOBS]
 """

@@ -56,3 +56,11 @@ routes:
 #       memory: 16GB
 #       walltime: 48h
 #       max_pilots: 200
+
+# Let this pool's users run `poolgate overflow`.
+# overflow: {gateway: connect.example.org, pool: "cm.example.org:9618"}
+
+# On the gateway itself: who may send pilots, and how many.
+# gateway:
+#   institutions:
+#     myinstitute: {allow: [site-users], max_running: 500, max_running_per_user: 100}
