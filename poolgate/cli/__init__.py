@@ -19,6 +19,7 @@ COMMANDS = {
     "explain": "Say why a job is routed, or is not.",
     "frontend": "Keep the right pilots coming at each entry.",
     "pilot": "Start a pilot by hand, and make what it needs.",
+    "tags": "Learn which workflows need the network, and see why.",
     "overflow": "Run your waiting jobs in the global pool, through a gateway.",
     "gateway": "See and control the pilots that institutions send to this gateway.",
     "serve": "Tell pyglidein's clients which glideins to submit.",

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from poolgate.cli.options import current_policy, json_option, policy_option
-from poolgate.cli.output import print_json
+from poolgate.cli.output import print_json, printable
 from poolgate.condor.host import Host
 from poolgate.deploy.explain import Explainer, Explanation
 
@@ -37,8 +37,7 @@ def explain(
         print_json({"routed": found.is_routed, **asdict(found)})
     else:
         for line in _lines(found, verbose):
-            # A job's attributes are its owner's text, and this may be root's terminal.
-            click.echo("".join(char if char.isprintable() else "?" for char in line))
+            click.echo(printable(line))
     raise SystemExit(0 if found.is_routed else 1)
 
 
@@ -49,6 +48,8 @@ def _lines(found: Explanation, verbose: bool) -> list[str]:
     lines.append(f"DN         {found.dn or 'none proved'}")
     if found.groups is not None:
         lines.append(f"groups     {found.groups or 'none'}")
+    if found.tag:
+        lines.append(f"tag        {found.tag}: {found.tag_from}")
     lines.append("")
     for route in found.routes:
         lines.append(f"route {route.route} ({route.site}): {route.verdict}: {route.detail}")

@@ -14,12 +14,13 @@ from poolgate.cli.options import (
     policy_option,
 )
 from poolgate.cli.output import print_json, print_table
+from poolgate.cli.plan_output import print_cycle, print_plan
 from poolgate.condor.host import Host
-from poolgate.frontend.plan import Plan, make_plan
+from poolgate.frontend.plan import make_plan
 from poolgate.frontend.snapshot import read_snapshot
 
 if TYPE_CHECKING:
-    from poolgate.frontend.observe import Observation
+    from poolgate.frontend.service import Cycle
 
 
 @click.group()
@@ -40,11 +41,9 @@ def run(once: bool, dry_run: bool, as_json: bool) -> None:
     from poolgate.frontend import service
 
     if dry_run:
-        seen = _look()
-        _print_plan(make_plan(seen.snapshot), seen, as_json)
+        print_cycle(_look(), as_json)
     elif once:
-        seen, done = service.run_once(current_policy()[0], Host())
-        _print_plan(done, seen, as_json)
+        print_cycle(service.run_once(current_policy()[0], Host()), as_json)
     else:
         service.run_for_ever(lambda: current_policy()[0], Host())
 
@@ -63,8 +62,10 @@ def plan(file: Path | None, as_json: bool) -> None:
 
     Example: poolgate frontend plan --snapshot saved.json --json
     """
-    seen = None if file else _look()
-    _print_plan(make_plan(seen.snapshot if seen else read_snapshot(file or Path())), seen, as_json)
+    if file:
+        print_plan(make_plan(read_snapshot(file)), as_json)
+    else:
+        print_cycle(_look(), as_json)
 
 
 @frontend.command()
@@ -74,53 +75,14 @@ def snapshot() -> None:
 
     Example: poolgate frontend snapshot > saved.json
     """
-    print_json(_look().snapshot.to_json())
+    print_json(_look().seen.snapshot.to_json())
 
 
-def _look() -> "Observation":
+def _look() -> "Cycle":
     from poolgate.frontend.service import look
     from poolgate.frontend.setup import Setup
 
     return look(Setup(current_policy()[0], Host()))
-
-
-def _print_plan(made: Plan, seen: "Observation | None", as_json: bool) -> None:
-    result = made.to_json()
-    for view in seen.lanes if seen else ():
-        health = view.health
-        waiting = sum(each.count for each in health.waiting)
-        live = {
-            "state": health.state,
-            "detail": health.detail,
-            "present": health.pilots,
-            "waiting": waiting,
-        }
-        result["entries"][view.lane.name] |= live
-    result["unknown_schedds"] = seen.snapshot.unknown if seen else []
-    if as_json:
-        print_json(result)
-        return
-    rows = [
-        [
-            name,
-            *([each["present"], each["waiting"]] if seen else []),
-            each["wanted"],
-            each["granted"],
-            sum(each["surplus"].values()),
-            each["limit"] or "",
-            *([": ".join(filter(None, [each["state"], each["detail"]]))] if seen else []),
-        ]
-        for name, each in result["entries"].items()
-        if seen or each["wanted"] or each["limit"] or each["surplus"]
-    ]
-    middle = ["wanted", "granted", "surplus", "limit"]
-    print_table(
-        ["entry", "pilots", "waiting", *middle, "state"] if seen else ["entry", *middle], rows
-    )
-    counts = (f"{count} {name.replace('_', ' ')}" for name, count in made.jobs.items() if count)
-    click.echo(f"jobs: {', '.join(counts) or 'none idle'}")
-    if result["unknown_schedds"]:
-        click.echo(f"no answer from: {', '.join(result['unknown_schedds'])}")
 
 
 @frontend.command()

@@ -12,6 +12,11 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, ensure_ascii=False))
 
 
+def printable(text: str) -> str:
+    """A job's attributes are its owner's text, and this may be root's terminal."""
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
 def print_changes(
     changes: Mapping[Path, str | Path | None], dry_run: bool, diff: bool = False
 ) -> None:

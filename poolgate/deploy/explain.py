@@ -15,6 +15,7 @@ from poolgate.deploy.roles import version_knob
 from poolgate.errors import PoolgateError, UsageError
 from poolgate.policy.schema import Policy, Route
 from poolgate.router import identity, routes
+from poolgate.router.tags.stamps import explain_tag
 
 _STATUS = {2: "running", 3: "removed", 4: "completed", 5: "held", 6: "running", 7: "suspended"}
 
@@ -44,6 +45,8 @@ class Explanation:
     submitter: str
     dn: str
     groups: str | None
+    tag: str | None = None
+    tag_from: str | None = None
     routes: list[RouteVerdict] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -130,6 +133,8 @@ class Explainer:
             groups=str(job.evaluate(groups) or "") if groups else None,
             routes=[self._judge(label, job, name, route) for name, route in policy.routes.items()],
         )
+        if policy.tagging:
+            found.tag, found.tag_from = explain_tag(policy.tagging, job)
         taker = next((r for r in found.routes if r.verdict == "routed"), None)
         for verdict in found.routes:
             if verdict.verdict == "will be routed":

@@ -15,6 +15,7 @@ from poolgate.policy.schema import Policy
 from poolgate.router.ce import build_ce_map
 from poolgate.router.gateway import build_gateway_map, gateway_lists
 from poolgate.router.schedd_map import allow_lists, build_schedd_map, group_lists
+from poolgate.router.tags.store import read_learnt
 from poolgate.site_lists.store import Store
 
 
@@ -88,7 +89,10 @@ class Publisher:
         setting = self._host_setting()
         digests = [status.digest for status in read.values()]
         stops = read_stops(policy) if role == "gateway" else []
-        inputs = repr((package_version("poolgate"), policy, digests, expiry, setting, stops))
+        learnt = read_learnt(policy.state_dir) if role == "schedd" and policy.tagging else {}
+        inputs = repr(
+            (package_version("poolgate"), policy, digests, expiry, setting, stops, learnt)
+        )
         inputs = sha256(inputs.encode()).hexdigest()
         record = self._read_record()
         intact = record.size_and_mtime == _size_and_mtime(self._map)
@@ -96,7 +100,7 @@ class Publisher:
             return
         listings = {name: self._store.listing(name) for name in read}
         if role == "schedd":
-            file = build_schedd_map(policy, listings, expiry, setting)
+            file = build_schedd_map(policy, listings, expiry, setting, learnt)
         elif role == "gateway":
             file = build_gateway_map(policy, listings, expiry, setting, stops)
         else:

@@ -5,7 +5,9 @@ from pathlib import Path
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
 from poolgate.policy.schema import Policy
-from poolgate.router import flocking, gateway, identity, routes
+from poolgate.router import gateway, identity, routes
+from poolgate.router.stamps import all_stamps
+from poolgate.startd_hooks.worker.clauses import IO_REQUEST
 from poolgate.text.quoting import classad_string, old_classad_literal
 from poolgate.waiting import wait_for
 
@@ -18,8 +20,7 @@ def follow_map(policy: Policy, host: Host, version: str) -> None:
     if recall := host.live_knob("SYSTEM_PERIODIC_REMOVE_Poolgate"):
         remove_copies(host, recall, "poolgate: the submitter may no longer use this route")
     open_pools = host.live_knob("FLOCK_TO") if policy.flocking else ""
-    stamps = identity.stamps(policy) | flocking.stamp(policy, open_pools)
-    for attribute, expression in stamps.items():
+    for attribute, expression in all_stamps(policy, open_pools).items():
         _restamp(host, policy.map_path("schedd"), attribute, expression)
 
 
@@ -45,23 +46,21 @@ def remove_copies(host: Host, constraint: str, reason: str) -> None:
 def _restamp(host: Host, map_file: Path, attribute: str, expression: str) -> None:
     wrong = f"{attribute} =!= {expression}"
     # An expression that a user wrote may be right today and someone else's name tomorrow.
-    stale = f'({wrong} || unparse({attribute}) =!= strcat("\\"", {attribute}, "\\""))'
+    is_number = attribute == IO_REQUEST
+    quote = '""' if is_number else '"\\""'
+    literal = str if is_number else old_classad_literal
+    stale = f"({wrong} || unparse({attribute}) =!= strcat({quote}, {attribute}, {quote}))"
     if not host.has_job(stale) and not host.has_job(stale, "-factory"):
         return
     with_map = host.with_maps({identity.MAP: map_file})  # slow to start if the map is large
     for cluster, value in with_map.values(stale, ["ClusterId", expression], "-factory"):
-        host.act_on_jobs(
-            f"ClusterId == {cluster}",
-            "condor_qedit",
-            cluster,
-            attribute,
-            old_classad_literal(value),
-        )
+        edit = ("condor_qedit", cluster, attribute, literal(value))
+        host.act_on_jobs(f"ClusterId == {cluster}", *edit)
     for user, value in sorted(set(with_map.values(stale, ["User", expression]))):
-        theirs = f"User =?= {classad_string(user)} && {expression} =?= {classad_string(value)}"
-        host.act_on_jobs(
-            theirs, "condor_qedit", "-constraint", theirs, attribute, old_classad_literal(value)
+        theirs = (
+            f"User =?= {classad_string(user)} && string({expression}) =?= {classad_string(value)}"
         )
+        host.act_on_jobs(theirs, "condor_qedit", "-constraint", theirs, attribute, literal(value))
     # The schedd drops some forbidden edits without a word.
     if left := host.values(wrong, ["ClusterId", "ProcId"], "-limit", "1"):
         raise PoolgateError(

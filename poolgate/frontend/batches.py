@@ -10,6 +10,7 @@ from poolgate.files import make_folder
 from poolgate.frontend.backends.interface import Batch
 from poolgate.frontend.lanes import Lane
 from poolgate.frontend.setup import Setup
+from poolgate.frontend.steering.verdicts import verdict_name
 from poolgate.site_lists.people import People
 from poolgate.startd_hooks.packaging import zipapp
 from poolgate.startd_hooks.specs import TARBALL, pilot_spec
@@ -37,6 +38,9 @@ def prepare_batch(
     spec.clauses, spec.idle_status = lane.clauses, RAN_NOTHING
     spec.warm_up = entry.warm_up if warms_up else 0
     spec.attributes["PoolgateEntry"] = classad_string(lane.name)
+    if lane.is_steered:
+        spec.verdicts = verdict_name(setup.memory.tag, lane.name)
+        spec.verdict_interval = max(1, min(60, setup.frontend.interval // 2))
     contents = {
         "pilot.pyz": zipapp(),
         "pilot.json": spec.to_json().encode(),

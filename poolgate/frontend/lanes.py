@@ -15,6 +15,9 @@ from poolgate.text.quoting import classad_string
 IS_PROVED = "PoolgateIsProved"
 LISTS = "PoolgateLists"
 PRIORITY_SUFFIX = "+priority"
+# A slot's attributes when its link's verdict lets any I/O job in.
+OPEN_DOOR: Attrs = {name.lower(): 2**40 for name in (clauses.IO_UNTIL, clauses.IO_ALLOWED)}
+_IO_COUNTS = (clauses.IO_RESOURCE, f"TotalSlot{clauses.IO_RESOURCE}")
 ANY_WORKER: Attrs = {
     # No worker has these names, but a job's `Machine != ...` needs some value.
     **dict.fromkeys(("Name", "Machine", "FileSystemDomain"), "pilot.invalid"),
@@ -47,6 +50,11 @@ class Lane:
         entry = self.entry
         return bool(not entry.shared or entry.allow or entry.vos or self.is_priority)
 
+    @property
+    def is_steered(self) -> bool:
+        """Whether its pilots get verdicts."""
+        return bool(self.entry.link or self.entry.feedback)
+
     def expected_slot(self) -> Attrs:
         """The ad that a new pilot would have by the time that it can take a job."""
         entry = self.entry
@@ -63,6 +71,7 @@ class Lane:
             "Memory": entry.memory // MEGABYTE,
             "Disk": entry.disk // 1024,
             "GPUs": entry.gpus,
+            **({**OPEN_DOOR, **dict.fromkeys(_IO_COUNTS, entry.cpus)} if entry.link else {}),
             **entry_attributes(self.entry_name, entry),
             **entry.expects,
             "GLIDEIN_ToRetire": Expr(f"time() + {to_retire}"),

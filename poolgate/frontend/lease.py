@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -58,16 +57,14 @@ def claim_entries(setup: Setup) -> None:
     """Say which entries we serve. Others look only after saying the same, so one sees the other."""
     frontend, memory = setup.frontend, setup.memory
     lifetime = 3 * frontend.interval + 5 * frontend.timeout
-    ad = f"""MyType = "{AD_TYPE}"
-Name = "{memory.tag}"
-Machine = "{socket.gethostname()}"
-MyAddress = "<127.0.0.1:0>"
-Since = {memory.since}
-Entries = "{",".join(frontend.entries)}"
-ClassAdLifetime = {lifetime}
-"""
-    for collector in setup.pool.address.split(","):
-        setup.host.attempt("condor_advertise", "-pool", collector, "UPDATE_AD_GENERIC", stdin=ad)
+    ad: dict[str, str | int] = {
+        "MyType": AD_TYPE,
+        "Name": memory.tag,
+        "Since": memory.since,
+        "Entries": ",".join(frontend.entries),
+        "ClassAdLifetime": lifetime,
+    }
+    setup.pool.advertise([ad])
 
 
 def ceded_entries(setup: Setup, has_claimed: bool) -> dict[str, str]:

@@ -11,6 +11,8 @@ from typing import Any
 
 from poolgate.files import read_state, write_state
 from poolgate.frontend.backends.interface import Pilot
+from poolgate.frontend.steering.feedback import FeedbackState
+from poolgate.frontend.steering.link_control import LinkState
 
 
 @dataclass
@@ -27,6 +29,8 @@ class LaneMemory:
     missing_since: dict[str, float] = field(default_factory=dict)  # running, but with no slot
     surplus: dict[str, int] = field(default_factory=dict)  # by user, in the last cycle
     paused: dict[str, float] = field(default_factory=dict)  # users who get no pilot until then
+    link: str | None = None
+    feedback: FeedbackState = field(default_factory=FeedbackState)
 
 
 @dataclass
@@ -34,15 +38,17 @@ class Memory:
     tag: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
     since: int = field(default_factory=lambda: int(time.time()))
     lanes: list[LaneMemory] = field(default_factory=list)
+    links: dict[str, LinkState] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "Memory":
         def build(data: dict[str, Any]) -> "Memory":
-            lanes = [
-                LaneMemory(**each | {"pilots": [Pilot(**pilot) for pilot in each["pilots"]]})
-                for each in data["lanes"]
-            ]
-            return cls(data["tag"], data["since"], lanes)
+            for lane in data["lanes"]:
+                lane["pilots"] = [Pilot(**pilot) for pilot in lane["pilots"]]
+                lane["feedback"] = FeedbackState(**lane.get("feedback", {}))
+            lanes = [LaneMemory(**lane) for lane in data["lanes"]]
+            links = {name: LinkState(**each) for name, each in data.get("links", {}).items()}
+            return cls(data["tag"], data["since"], lanes, links)
 
         return read_state(folder / "memory.json", build) or cls()
 

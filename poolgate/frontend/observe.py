@@ -63,7 +63,8 @@ def observe(setup: Setup, ceded: dict[str, str]) -> Observation:
             health.close("other frontend", ceded[lane.entry_name])
         views.append(LaneView(lane, memory, health))
     entries = [_entry(view) for view in views]
-    shapes, unknown = _read_demand(setup, entries, slots)
+    is_blind = all(lane.entry.is_blind for lane in lanes)
+    shapes, unknown = ([], []) if is_blind else _read_demand(setup, entries, slots)
     by_site = _pilots_by_site(setup, views)
     users = Counter(p.user for v in views for p in v.memory.pilots if p.user and not p.has_ended)
     snapshot = Snapshot(

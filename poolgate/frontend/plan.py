@@ -160,12 +160,13 @@ def _plan_tier(snapshot: Snapshot, demand: Demand, tier: int, plan: Plan) -> Cou
     Allocator(entries, replace(demand, left=demand.left.copy()), stalled_with_no_job, {}).run()
     fresh, new = _WaitingPilots(entries, stalled=False), _NewPilots(snapshot)
     allocate(fresh, "on_waiting_pilots")
-    new.closed = sum(
+    blind = sum(1 << e for e, entry in enumerate(entries) if entry.demand is not None)
+    new.closed = blind | sum(
         1 << e for e, entry in enumerate(entries) if any(w.stalled for w in entry.waiting)
     )
     granted = [allocate(new, "on_new_pilots")]
-    if new.closed:
-        new.closed = 0
+    if new.closed != blind:
+        new.closed = blind
         allocate(_WaitingPilots(entries, stalled=True), "on_waiting_pilots")
         granted.append(allocate(new, "on_new_pilots"))
 
@@ -181,9 +182,26 @@ def _plan_tier(snapshot: Snapshot, demand: Demand, tier: int, plan: Plan) -> Cou
         if tier >> entry & 1:
             plans[entry].surplus[user] = pilots
     _note_unmet(entries, demand, new, plans)
-    outcome["no_entry"] = sum(n for n, row in zip(demand.left, demand.rows, strict=True) if not row)
-    outcome["over_limits"] = sum(demand.left) - outcome["no_entry"]
+    new.closed = 0
+    for entry in bits(blind & tier):
+        plans[entry] = plan.entries[entries[entry].name] = _by_demand(entries[entry], entry, new)
+    outcome.update(no_entry=0, over_limits=0)
+    for shape, count, row in zip(snapshot.shapes, demand.left, demand.rows, strict=True):
+        if count:
+            reason = "waiting_for_a_link" if shape.waits_for_link else "no_entry"
+            outcome["over_limits" if row else reason] += count
     return outcome
+
+
+def _by_demand(entry: Entry, index: int, new: _NewPilots) -> EntryPlan:
+    demand = entry.demand or 0
+    pilots = max(0, min(demand, new.total(index)))
+    new.take((index, None), pilots)
+    limit = new.limit(index) if pilots < demand else None
+    users: dict[str | None, int] = {None: pilots} if pilots else {}
+    return EntryPlan(
+        pilots, max(0, demand), limit, {}, users, {None: -demand} if demand < 0 else {}
+    )
 
 
 def _note_unmet(

@@ -1,6 +1,8 @@
 """What the collector knows: schedds, free slots, and which pilots have joined."""
 
 import re
+import socket
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from poolgate.condor.expressions import Attrs, Expr, source_of
@@ -42,6 +44,17 @@ class Pool:
         """condor_q's options for each of these schedds or, with none, for all in the pool."""
         names = schedds or sorted(str(ad["name"]) for ad in self.ads("-schedd", "true", "Name"))
         return {name: ["-pool", self.address, "-name", name] for name in names}
+
+    def advertise(self, ads: Iterable[Mapping[str, str | int]]) -> None:
+        """Ads of our own types, to each collector. That takes the DAEMON permission."""
+        ours = {"Machine": socket.gethostname(), "MyAddress": "<127.0.0.1:0>"}
+        text = "\n".join(
+            "".join(f"{name} = {source_of(value)}\n" for name, value in {**ours, **ad}.items())
+            for ad in ads
+        )
+        for collector in self.address.split(","):
+            command = ("condor_advertise", "-multiple", "-pool", collector, "UPDATE_AD_GENERIC")
+            self.host.attempt(*command, stdin=text)
 
     def started(self) -> float | None:
         """When the collector started; None until it has an ad of its own."""

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, on_one_line
@@ -13,28 +13,42 @@ from poolgate.frontend.lease import ceded_entries, claim_entries, only_frontend
 from poolgate.frontend.observe import Observation, observe
 from poolgate.frontend.plan import Plan, make_plan
 from poolgate.frontend.setup import Setup
+from poolgate.frontend.steering.steer import Steerer, Steering
+from poolgate.frontend.steering.verdicts import publish_verdicts
 from poolgate.policy.schema import Policy
 from poolgate.signals import Signals
 
 log = logging.getLogger(__name__)
 
 
-def look(setup: Setup) -> Observation:
-    """What a cycle would see."""
-    return observe(setup, ceded_entries(setup, has_claimed=False))
+@dataclass
+class Cycle:
+    seen: Observation
+    steering: Steering
+    plan: Plan
 
 
-def cycle(setup: Setup) -> tuple[Observation, Plan]:
+def look(setup: Setup, has_claimed: bool = False) -> Cycle:
+    """What a cycle would see and decide."""
+    seen = observe(setup, ceded_entries(setup, has_claimed))
+    steering = Steerer(setup, seen).steer()
+    return Cycle(seen, steering, make_plan(seen.snapshot))
+
+
+def cycle(setup: Setup) -> Cycle:
     """Raises PoolgateError, having done nothing, if the collector does not answer."""
     setup.memory.write(setup.folder)  # the tag, before any ad or pilot carries it
     claim_entries(setup)
-    seen = observe(setup, ceded_entries(setup, has_claimed=True))
-    plan = make_plan(seen.snapshot)
-    Actor(setup, seen, plan).act()
-    return seen, plan
+    done = look(setup, has_claimed=True)
+    until = int(time.time()) + setup.frontend.verdict_lifetime
+    publish_verdicts(
+        setup.pool, setup.memory.tag, done.steering.verdicts, setup.memory.links, until
+    )
+    Actor(setup, done.seen, done.plan).act()
+    return done
 
 
-def run_once(policy: Policy, host: Host) -> tuple[Observation, Plan]:
+def run_once(policy: Policy, host: Host) -> Cycle:
     first = Setup(policy, host)
     with only_frontend(first.folder, first.frontend.timeout) as lock:
         return cycle(Setup(policy, replace(host, inherited=(lock,))))
@@ -51,7 +65,7 @@ def run_for_ever(load: Callable[[], Policy], host: Host) -> None:
         while True:
             next_cycle = time.monotonic() + setup.frontend.interval
             try:
-                _log_changes(cycle(setup)[0], states)
+                _log_changes(cycle(setup).seen, states)
             except (PoolgateError, OSError) as error:
                 log.warning("this cycle is skipped: %s", on_one_line(error))
             except Exception:  # jobs are anyone's input, and the next cycle may not meet this one

@@ -64,7 +64,7 @@ class Setup:
 
     def memory_of(self, lane: Lane) -> LaneMemory:
         memory = self.memory.of(lane.name, lane.entry.backend.written)
-        memory.site = lane.entry.site
+        memory.site, memory.link = lane.entry.site, lane.entry.link
         return memory
 
     def backend(self, memory: LaneMemory, memo: Memo | None = None) -> Backend:

@@ -22,6 +22,7 @@ class Shape:
     attrs: Attrs
     count: int
     user: str | None = None
+    waits_for_link: bool = False  # it would match more entries if their link had a place
 
     @property
     def size(self) -> Size:
@@ -54,6 +55,7 @@ class Entry:
     priority: bool = False
     waiting: list[Waiting] = field(default_factory=list)
     paused: list[str] = field(default_factory=list)  # users who get no pilot here for now
+    demand: int | None = None  # pilots to add whatever the jobs, or under 0 to withdraw
 
     @cached_property
     def size(self) -> Size:
@@ -103,7 +105,13 @@ class Snapshot:
         if data.get("format", FORMAT_VERSION) != FORMAT_VERSION:
             raise ValueError(f"it has format {data['format']}; upgrade poolgate")
         shapes = [
-            Shape(from_json(s["attrs"]), _count(s["count"]), s.get("user")) for s in data["shapes"]
+            Shape(
+                from_json(s["attrs"]),
+                _count(s["count"]),
+                s.get("user"),
+                bool(s.get("waits_for_link")),
+            )
+            for s in data["shapes"]
         ]
         entries = [
             Entry(
@@ -111,6 +119,7 @@ class Snapshot:
                 | {
                     "attrs": from_json(entry["attrs"]),
                     "cap": _count(entry["cap"]),
+                    "demand": None if entry.get("demand") is None else int(entry["demand"]),
                     "waiting": [
                         Waiting(**each | {"count": _count(each["count"])})
                         for each in entry.get("waiting", [])

@@ -1,6 +1,6 @@
 """The `frontend` section."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from poolgate.policy import values
+from poolgate.policy.network import Feedback, Link
 from poolgate.policy.section import KeyProblemError, Section, suggest
 from poolgate.policy.values import Name, Several
 
@@ -188,6 +189,25 @@ class EntrySpec(PilotSettings):
     warm_up: values.Seconds = 60
     queue_time: values.Seconds = 86400
     patience: values.Seconds = 1800
+    accepts: Literal["all", "cpu"] = "all"
+    link: Name | None = None
+    feedback: Feedback | None = None
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether its pilots are sent with no look at the queue."""
+        return bool(self.feedback and not self.feedback.sees_the_queue)
+
+    @model_validator(mode="after")
+    def _knows_whom_it_serves(self) -> Self:
+        if self.is_blind and (not self.shared or self.allow or self.vos or self.priority):
+            raise KeyProblemError(
+                "sees no queue, so its pilots must serve anyone: set `shared: true`, and no "
+                "`allow`, `vos` or `priority`",
+                "feedback",
+                "mode",
+            )
+        return self
 
     @model_validator(mode="after")
     def _has_credentials(self) -> Self:
@@ -214,6 +234,8 @@ class Umbrella(Section):
 class Frontend(Section):
     entries: dict[Name, EntrySpec] = {}
     umbrellas: dict[values.Site, Umbrella] = {}
+    links: dict[Name, Link] = {}
+    verdict_lifetime: values.Seconds = 300
     account: values.Account | None = None
     collector: values.Address | None = None
     schedds: Several[values.ScheddName] = []
@@ -227,6 +249,16 @@ class Frontend(Section):
     timeout: values.Seconds = 60
     back_off: values.Seconds = 120
     join_timeout: values.Seconds = 3600
+
+    @model_validator(mode="after")
+    def _links_exist(self) -> Self:
+        for name, entry in self.entries.items():
+            if entry.link and entry.link not in self.links:
+                problem = f"`links` has no {entry.link!r}; {suggest(entry.link, self.links)}"
+                raise KeyProblemError(problem, "entries", name, "link")
+        if self.links and self.verdict_lifetime < 3 * self.interval:
+            raise KeyProblemError("must be at least three times `interval`", "verdict_lifetime")
+        return self
 
     @model_validator(mode="after")
     def _sites_exist(self) -> Self:

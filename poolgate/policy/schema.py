@@ -14,6 +14,7 @@ from poolgate.policy.frontend import EntrySpec, Frontend
 from poolgate.policy.gateway import Flock, Gateway, Institution
 from poolgate.policy.lists import GROUPED_FORMATS, SITECONF_LIST, ListSpec, LocalGroups
 from poolgate.policy.names import knob_name
+from poolgate.policy.network import Tags
 from poolgate.policy.overflow import Overflow, Pyglidein
 from poolgate.policy.section import KeyProblemError, Section, suggest
 from poolgate.policy.values import ListNames, Name, Several
@@ -142,6 +143,7 @@ class Policy(Section):
     ce: ComputeElement | None = None
     local_groups: LocalGroups | None = None
     frontend: Frontend | None = None
+    tags: Tags | None = None
     overflow: Overflow | None = None
     gateway: Gateway | None = None
     flocking: dict[Name, Flock] = {}
@@ -162,6 +164,12 @@ class Policy(Section):
     def has_pilots(self) -> bool:
         """Whether poolgate's pilots join this pool."""
         return bool(self.frontend or self.overflow)
+
+    @property
+    def tagging(self) -> Tags | None:
+        """Entries that go by tags bring the defaults."""
+        is_needed = any(entry.link or entry.accepts == "cpu" for entry in self.entries.values())
+        return self.tags or (Tags() if is_needed else None)
 
     @property
     def institutions(self) -> dict[str, Institution]:

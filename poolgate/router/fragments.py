@@ -5,11 +5,12 @@ from pathlib import Path
 
 from poolgate.condor.templates import render_template
 from poolgate.policy.schema import Policy
-from poolgate.router import ce, flocking, gateway, identity, pilot_tokens, quotas, routes
+from poolgate.router import ce, gateway, identity, pilot_tokens, quotas, routes
+from poolgate.router.stamps import all_stamps
 
 
 def identity_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
-    stamps = identity.stamps(policy) | flocking.stamp(policy, "$(FLOCK_TO)")
+    stamps = all_stamps(policy, "$(FLOCK_TO)")
     # A job's payload can edit its own ad, and a restamp would then believe it.
     stated = [service.dn_attribute for service in policy.identity.trusted_services]
     return _render(

@@ -19,7 +19,11 @@ def group_lists(policy: Policy) -> list[str]:
 
 
 def build_schedd_map(
-    policy: Policy, listings: Mapping[str, Listing], expiry: Mapping[str, int], domain: str
+    policy: Policy,
+    listings: Mapping[str, Listing],
+    expiry: Mapping[str, int],
+    domain: str,
+    learnt: Mapping[str, str] | None = None,
 ) -> MapFile:
     """A list that has never been read is absent from `listings`, and so from the map."""
     people = People(policy, listings, domain)
@@ -62,6 +66,11 @@ def build_schedd_map(
     file.comment("the tokens above; any other token's jobs go by their account")
     for token in sorted(tokens):
         file.add("token", [token], token)
+
+    if learnt:
+        file.comment("workflow -> the tag that its history gives it")
+        for tag in ("cpu", "io"):
+            file.add("tag", [workflow for workflow, its in learnt.items() if its == tag], tag)
     return file
 
 

@@ -12,7 +12,9 @@ from pathlib import Path
 import poolgate
 from poolgate.errors import PoolgateError
 
-_PROGRAMS = ("sbin/condor_master", "sbin/condor_startd", "sbin/condor_starter", "sbin/condor_procd")
+_PROGRAMS = (
+"sbin/condor_master", "sbin/condor_startd", "sbin/condor_starter", "sbin/condor_procd",
+"bin/condor_status",)  # fmt: skip
 _HELPERS = ("curl_plugin", "condor_gpu_discovery", "condor_chirp")
 # The tarball brings its own loader and libraries, so it runs on another distribution.
 _SHIM = """#!/bin/sh

@@ -28,6 +28,7 @@ def entry_attributes(name: str, entry: EntrySpec) -> dict[str, str | int | float
         "GLIDEIN_GPUs": entry.gpus,
         "GLIDEIN_Max_Walltime": entry.walltime,
         "GLIDEIN_Max_Idle": entry.idle_timeout,
+        **({clauses.LINK: entry.link} if entry.link else {}),
         **entry.attributes,
     }
 
@@ -43,6 +44,10 @@ def entry_clauses(policy: Policy, entry: EntrySpec, has_end: bool = True) -> lis
         found.append(fits_life(policy, entry))
     if umbrella := policy.frontend and policy.frontend.umbrellas.get(entry.site):
         found += [clauses.is_of_kind(*each) for each in umbrella.takes.items()]
+    if entry.accepts == "cpu":
+        found.append(clauses.IS_CPU)
+    elif entry.link:
+        found.append(clauses.link_can_feed())
     if entry.vos:
         groups = [f"/{vo}" for vo in entry.vos]
         found.append(clauses.in_any_group(policy.groups_attribute, groups))

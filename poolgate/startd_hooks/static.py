@@ -4,6 +4,7 @@ from poolgate.errors import UsageError
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.people import People
 from poolgate.startd_hooks.specs import entry_attributes, entry_clauses, people_by_dn
+from poolgate.startd_hooks.worker.clauses import LINK
 from poolgate.startd_hooks.worker.config import admission, admission_config
 from poolgate.startd_hooks.worker.spec import PilotError, PilotSpec
 from poolgate.text.quoting import classad_value
@@ -25,7 +26,7 @@ def static_config(policy: Policy, people: People, name: str | None, user_dn: str
                 "name an entry without `allow` and `vos`"
             )
         attributes = entry_attributes(name, entry)
-        kept = ("GLIDEIN_CMSSite", "GLIDEIN_Site", *entry.attributes)
+        kept = ("GLIDEIN_CMSSite", "GLIDEIN_Site", *entry.attributes, *[LINK] * bool(entry.link))
         spec.attributes = {key: classad_value(attributes[key]) for key in kept}
         spec.clauses = entry_clauses(policy, entry, has_end=False)
     try:

@@ -12,6 +12,14 @@ SUBMITTER = "TARGET.PoolgateSubmitter"
 ADMIN_KNOB = "$(POOLGATE_START:true)"
 OPENS_AT = "PoolgateOpensAt"
 
+TAG = "PoolgateTag"
+IS_CPU = f'TARGET.{TAG} =?= "cpu"'
+LINK = "PoolgateLink"
+# A resource of the slot, so that the startd counts I/O jobs at the moment that it is claimed.
+IO_RESOURCE = "PoolgateIO"
+IO_REQUEST = f"Request{IO_RESOURCE}"
+IO_ALLOWED, IO_UNTIL = "PoolgateIOAllowed", "PoolgateIOUntil"
+
 
 def all_of(clauses: Iterable[str], between: str = " ") -> str:
     return f" &&{between}".join(f"({clause}) =?= true" for clause in clauses) or "true"
@@ -29,6 +37,17 @@ def fits_remaining_life(minutes_attribute: str, default_minutes: int) -> str:
 
 def in_any_group(groups_attribute: str, groups: Iterable[str]) -> str:
     return f"stringListsIntersect(TARGET.{groups_attribute}, {classad_string(','.join(groups))})"
+
+
+def link_can_feed() -> str:
+    """A claim does not pass between the two kinds of job, which would upset the count."""
+    is_claim, held = "MY.DynamicSlot =?= true", f"MY.{IO_RESOURCE}"
+    running = f"({is_claim} ? 0 : MY.TotalSlot{IO_RESOURCE} - {held})"
+    is_open = f"time() < MY.{IO_UNTIL} && {running} < MY.{IO_ALLOWED}"
+    return (
+        f"{IS_CPU} ? !({is_claim} && ({held} > 0) =?= true) : "
+        f"TARGET.{IO_REQUEST} =?= 1 && {held} > 0 && {is_open}"
+    )
 
 
 def is_of_kind(attribute: str, kinds: Iterable[str | float | bool]) -> str:

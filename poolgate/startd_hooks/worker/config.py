@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from poolgate.startd_hooks.worker import clauses
+from poolgate.startd_hooks.worker import clauses, verdict
 from poolgate.startd_hooks.worker.spec import PilotSpec
 from poolgate.text.quoting import classad_string
 
@@ -47,6 +47,17 @@ UPDATE_INTERVAL = 60
 # A graceful shutdown lets jobs finish; the pilot ends it when its time is up.
 MAXJOBRETIREMENTTIME = 31536000
 SHUTDOWN_GRACEFUL_TIMEOUT = 31536000
+"""
+
+
+_STEERING = f"""\
+UPDATE_INTERVAL = $(POOLGATE_VERDICT_INTERVAL)
+PID_SNAPSHOT_INTERVAL = $(POOLGATE_SAMPLE_INTERVAL)
+MACHINE_RESOURCE_{clauses.IO_RESOURCE} = $(NUM_CPUS)
+STARTD_CRON_JOBLIST = POOLGATE
+STARTD_CRON_POOLGATE_EXECUTABLE = /bin/cat
+STARTD_CRON_POOLGATE_ARGS = "'$(LOCAL_DIR)/{verdict.FILE}'"
+STARTD_CRON_POOLGATE_PERIOD = $(POOLGATE_RELAY_INTERVAL)s
 """
 
 
@@ -108,6 +119,10 @@ def pilot_config(
         "MEMORY": spec.memory_mb,
     }
     text = "".join(f"{knob} = {value}\n" for knob, value in settings.items()) + _PLUMBING
+    if spec.verdicts:
+        text += f"POOLGATE_VERDICT_INTERVAL = {spec.verdict_interval}\n"
+        text += f"POOLGATE_SAMPLE_INTERVAL = {max(spec.verdict_interval, 2)}\n"
+        text += f"POOLGATE_RELAY_INTERVAL = {min(spec.verdict_interval, 5)}\n{_STEERING}"
     if spec.gpus:
         text += "use FEATURE : GPUs\n"
     if spec.collector.startswith("127."):  # a pool on loopback could not reach any other address

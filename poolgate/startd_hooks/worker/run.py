@@ -19,6 +19,7 @@ from pathlib import Path
 from poolgate.startd_hooks.worker.activity import Activity
 from poolgate.startd_hooks.worker.config import admission, end_of_life, pilot_config
 from poolgate.startd_hooks.worker.spec import BLACK_HOLE, CRASHED, PilotError, PilotSpec
+from poolgate.startd_hooks.worker.verdict import Listener
 
 SITE_CONFIG = "/etc/poolgate/pilot.conf"
 BOOT_SECONDS = 120
@@ -70,7 +71,7 @@ def run_pilot(spec: PilotSpec, token: Path, tarball: Path | None, name: str | No
         release_dir = _find_htcondor(spec, tarball, folder)
         config = pilot_config(spec, name, folder, release_dir, started, user_dn, site_config)
         (folder / "condor_config").write_text(config, "utf-8")
-        return pilot.run(folder, release_dir)
+        return pilot.run(name, folder, release_dir)
 
 
 def _find_htcondor(spec: PilotSpec, tarball: Path | None, folder: Path) -> Path:
@@ -90,6 +91,13 @@ def _find_htcondor(spec: PilotSpec, tarball: Path | None, folder: Path) -> Path:
     return release_dir
 
 
+def _find_status_tool(release_dir: Path) -> Path:
+    path = release_dir / "bin/condor_status"
+    if not path.exists():
+        say(f"there is no {path}, so no verdict can come; on a link, only CPU jobs will run")
+    return path
+
+
 class _Pilot:
     def __init__(self, spec: PilotSpec, started: int) -> None:
         self._spec = spec
@@ -98,9 +106,10 @@ class _Pilot:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda received, _: self._signals.append(received))
 
-    def run(self, folder: Path, release_dir: Path) -> int:
-        environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+    def run(self, name: str, folder: Path, release_dir: Path) -> int:
+        environment = {key: os.environ[key] for key in _KEPT_VARIABLES if key in os.environ}
         environment |= {"PATH": os.defpath, "CONDOR_CONFIG": str(folder / "condor_config")}
+        listener = Listener(folder, self._spec.verdicts or "", name, self._spec.verdict_interval)
         _discard_proxy()
         master = subprocess.Popen(
             [release_dir / "sbin/condor_master", "-f"],
@@ -112,7 +121,9 @@ class _Pilot:
         say(f"started; it joins {self._spec.collector}, and its logs are in {folder}/log")
         activity = Activity(folder)
         try:
-            reason, status = self._watch(master, activity)
+            if self._spec.verdicts:
+                listener.start(_find_status_tool(release_dir), environment)
+            reason, status = self._watch(master, activity, listener)
             say(f"{reason}; draining")
             master.terminate()
             # A second Ctrl-C does not wait for the jobs.
@@ -122,6 +133,7 @@ class _Pilot:
         finally:
             master.send_signal(signal.SIGQUIT)
             master.wait()
+            listener.stop()
         activity.update()
         say(f"ended after {activity.jobs} job(s)")
         if status == CRASHED or not (activity.jobs or self._signals):
@@ -129,13 +141,17 @@ class _Pilot:
                 _show_errors(folder / "log" / log)
         return status or (0 if activity.jobs or self._signals else self._spec.idle_status)
 
-    def _watch(self, master: subprocess.Popen[bytes], activity: Activity) -> tuple[str, int]:
+    def _watch(
+        self, master: subprocess.Popen[bytes], activity: Activity, listener: Listener
+    ) -> tuple[str, int]:
         """Until the pilot should take no more jobs; why, and the exit status for it."""
         spec, boot_deadline = self._spec, time.monotonic() + BOOT_SECONDS
         while not _has_ended(master):
             activity.update()
             if self._signals:
                 return "asked to stop", 0
+            if listener.must_drain:
+                return "the frontend no longer wants it", 0
             if activity.short_jobs_this_minute >= spec.max_short_jobs:
                 return f"{spec.max_short_jobs} short jobs ended within a minute", BLACK_HOLE
             if activity.startd_has_died or (

@@ -42,6 +42,8 @@ class PilotSpec:
     htcondor_dir: str | None = None
     tarball: str | None = None  # beside the spec
     idle_status: int = 0  # to exit with if no job came
+    verdicts: str | None = None  # the name of the collector's ad that has them
+    verdict_interval: int = 60
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)})

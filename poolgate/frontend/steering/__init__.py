@@ -1,0 +1,1 @@
+"""What running pilots show, fed back: how many I/O jobs a link feeds, and which pilots suit."""

@@ -1,0 +1,1 @@
+"""Whether a job needs the network: the stamps, and what history says."""
