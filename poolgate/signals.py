@@ -9,7 +9,9 @@ class Signals:
         self._received: set[int] = set()
         self._reload_on = reload_on
         for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
-            signal.signal(number, lambda got, _: self._received.add(got))
+            under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+            if number == reload_on or not under_nohup:
+                signal.signal(number, lambda got, _: self._received.add(got))
 
     @property
     def should_stop(self) -> bool:

@@ -47,6 +47,10 @@ def duration(text: str) -> int:
     return parse_duration(text)
 
 
+def names_policy() -> bool:
+    return _POLICY in click.get_current_context().meta
+
+
 def policy_path() -> Path:
     from poolgate.policy.loading import find_policy
 

@@ -1,4 +1,5 @@
 import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -6,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from poolgate.cli.options import current_policy, dry_run_option, json_option, policy_option
+from poolgate.cli.options import (
+    current_policy,
+    dry_run_option,
+    json_option,
+    names_policy,
+    policy_option,
+    policy_path,
+)
 from poolgate.cli.output import print_json
 from poolgate.condor.host import Host
 
@@ -24,6 +32,7 @@ def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
         "--cpus": "Of each pilot. Default: 1.",
         "--memory": "Default: 2GB.",
         "--gpus": "Default: 0.",
+        "--disk": "What a job may ask for. Default: 20GB.",
         "--walltime": "Default: 24h.",
         "--max-pilots": "Default: 100.",
         "--idle-timeout": "Default: 10m.",
@@ -73,7 +82,7 @@ def overflow(once: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
     if last and last.is_done and last.jobs["fit_no_pilot"]:
         raise click.ClickException(
             f"{last.jobs['fit_no_pilot']} job(s) fit no pilot. They may need more --cpus, "
-            "--memory, --gpus or --walltime, or `should_transfer_files = YES`; or their "
+            "--memory, --gpus, --disk or --walltime, or `should_transfer_files = YES`; or their "
             "`requirements` ask for something that the policy's `overflow.expects` does not name"
         )
     if last and last.is_done and not once:
@@ -118,7 +127,9 @@ def status(as_json: bool) -> None:
 
 
 @overflow.command()
-@click.option("--now", is_flag=True, help="End running pilots too; their jobs may start again.")
+@click.option(
+    "--now", is_flag=True, help="End running pilots too; their jobs go back to the queue."
+)
 @dry_run_option
 def stop(now: bool, dry_run: bool) -> None:
     """Send no more pilots, and withdraw the queued ones.
@@ -138,11 +149,13 @@ def stop(now: bool, dry_run: bool) -> None:
 def _checks(given: dict[str, Any], dry_run: bool) -> "Checks":
     from poolgate.frontend.overflow.checks import Checks
     from poolgate.frontend.overflow.setup import with_options
+    from poolgate.policy.schema import Policy
 
     options = {key: value for key, value in given.items() if value}
     if "sites" in options:
         options["sites"] = options["sites"].replace(",", " ").split()
-    policy = current_policy(optional=True)[0]
+    needs_none = "gateway" in options and not os.access(policy_path(), os.R_OK)
+    policy = Policy() if needs_none and not names_policy() else current_policy(optional=True)[0]
     return Checks(policy, with_options(policy, options), Host(), dry_run)
 
 

@@ -15,7 +15,7 @@ _PLAN_COLUMNS = ["wanted", "granted", "surplus", "limit"]
 
 
 def print_plan(plan: Plan, as_json: bool) -> None:
-    result = plan.to_json() | {"unknown_schedds": []}
+    result: dict[str, Any] = plan.to_json() | {"unknown_schedds": []}
     if as_json:
         print_json(result)
         return

@@ -21,7 +21,7 @@ _COLUMNS = (
     f'?: (JobCurrentStartDate is undefined ? "{NO_SITE}" : "(unnamed)")), " ")',
     "JobCurrentStartDate isnt undefined",
     _IS_RUNNING,
-    f"(JobStatus == 1 || JobStatus == 5) && !{_IS_RUNNING}",
+    f"JobStatus != 3 && JobStatus != 4 && !{_IS_RUNNING}",
     f"RequestCpus * (RemoteWallClockTime + ({_IS_RUNNING} ? time() - ShadowBday : 0))",
 )
 

@@ -29,8 +29,12 @@ class PyglideinClient(Section):
     # The largest glidein; these are the client's own defaults.
     cpus: Annotated[values.Limit, Field(ge=1)] = 12
     memory: values.Bytes = 24_000 * 1024**2
-    gpus: values.Limit = 8
+    gpus: values.Limit | None = None
     disk: values.Bytes = 100_000 * 1024**2
+    min_cpus: values.Limit = 0
+    min_memory: values.Bytes = 0
+    min_gpus: values.Limit = 0
+    min_disk: values.Bytes = 0
     expects: dict[values.Attribute, values.AttributeValue] = {}
     boot_time: values.Seconds = 120
     patience: values.Seconds = 1800

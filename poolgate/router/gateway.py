@@ -15,6 +15,7 @@ REMOVAL_REASON = "poolgate: the submitter may no longer use this gateway"
 # The limits and the report go by these, so only the schedd may write them.
 SCHEDD_FACTS = (
     "ShadowBday",
+    "WallClockCheckpoint",
     "JobCurrentStartDate",
     "JobFinishedHookDone",
     "MachineAttrGLIDEIN_CMSSite0",

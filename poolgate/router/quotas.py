@@ -75,48 +75,70 @@ class Decision:
     remove: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by reason
 
 
-def decide(pilots: Sequence[Queued], limits: Mapping[str, Limits | None]) -> Decision:
-    """Only an admitted pilot can start, so each takes up a place under the running limits."""
+def decide(
+    pilots: Sequence[Queued], limits: Mapping[str, Limits | None], turn: int = 0
+) -> Decision:
+    """Only an admitted pilot can start, so each takes up a place under the running limits.
+
+    Ties between users go another way in each `turn`.
+    """
     decision = Decision()
     by_institution: dict[str, list[Queued]] = defaultdict(list)
     for pilot in pilots:
         by_institution[pilot.institution].append(pilot)
     for institution, theirs in by_institution.items():
-        if found := limits.get(limits_key(institution)):
-            _decide_for(institution, theirs, found, decision)
+        if not (found := limits.get(limits_key(institution))):
+            continue
+        running = [pilot for pilot in theirs if pilot.state == "running"]
+        kept = _trim(_in_turns(theirs, turn), found, decision)
+        places = _Places(found, running)
+        due = [pilot for pilot in kept if pilot.state == "idle" and places.take(pilot)]
+        admitted = [p for p in theirs if p.is_admitted and p.state != "running"]
+        decision.revoke += sorted({pilot.id for pilot in admitted} - {pilot.id for pilot in due})
+        # One that we revoke may start first, so its place is free only at the next look.
+        places = _Places(found, running + admitted)
+        decision.admit += [p.id for p in due if not p.is_admitted and places.take(p)]
     return decision
 
 
-def _decide_for(institution: str, pilots: list[Queued], limits: Limits, decision: Decision) -> None:
-    places = Counter(pilot.user for pilot in pilots if pilot.state == "running")
-    waiting: Counter[str] = Counter()
-    taken, kept = places.total(), 0
-    for pilot in _in_turns([pilot for pilot in pilots if pilot.state != "running"], places):
-        has_place = taken < limits.max_running and places[pilot.user] < limits.max_running_per_user
-        may_start = has_place and pilot.state == "idle"
-        if pilot.state != "ended":
-            if waiting[pilot.user] >= limits.max_idle_per_user:
-                excess = f"{pilot.user} may have {limits.max_idle_per_user}"
-            else:
-                excess = f"{institution} may have {limits.max_idle}" * (kept >= limits.max_idle)
-            if excess:
-                decision.remove[f"poolgate: {excess} idle pilots here"].append(pilot.id)
-                may_start = False
-            else:
-                waiting[pilot.user] += 1
-                kept += 1
-        if may_start != pilot.is_admitted:
-            (decision.admit if may_start else decision.revoke).append(pilot.id)
-        # One that we revoke may start first, so its place is free only at the next look.
-        if may_start or pilot.is_admitted:
-            places[pilot.user] += 1
-            taken += 1
+class _Places:
+    def __init__(self, limits: Limits, holders: list[Queued]) -> None:
+        self._limits, self._free = limits, limits.max_running - len(holders)
+        self._held = Counter(pilot.user for pilot in holders)
+
+    def take(self, pilot: Queued) -> bool:
+        if self._free <= 0 or self._held[pilot.user] >= self._limits.max_running_per_user:
+            return False
+        self._free -= 1
+        self._held[pilot.user] += 1
+        return True
 
 
-def _in_turns(pilots: list[Queued], running: Counter[str]) -> list[Queued]:
-    """The admitted, then the rest. Within each, the user who has least goes first."""
-    held, turn = running.copy(), {}
-    for pilot in sorted(pilots, key=lambda p: (not p.is_admitted, p.state != "idle")):
-        held[pilot.user] += pilot.state != "ended"
-        turn[pilot.id] = (not pilot.is_admitted, pilot.state != "idle", held[pilot.user])
-    return sorted(pilots, key=lambda pilot: turn[pilot.id])
+def _in_turns(pilots: list[Queued], turn: int) -> list[Queued]:
+    """The idle, then the held. Within each, the user who has least goes first."""
+    held = Counter(pilot.user for pilot in pilots if pilot.state == "running")
+    users = sorted({pilot.user for pilot in pilots})
+    lot = {user: (index + turn) % len(users) for index, user in enumerate(users)}
+    waiting = [pilot for pilot in pilots if pilot.state in ("idle", "held")]
+    order = {}
+    for pilot in sorted(waiting, key=lambda each: (each.state != "idle", not each.is_admitted)):
+        held[pilot.user] += 1
+        order[pilot.id] = (pilot.state != "idle", held[pilot.user], lot[pilot.user])
+    return sorted(waiting, key=lambda pilot: order[pilot.id])
+
+
+def _trim(waiting: list[Queued], limits: Limits, decision: Decision) -> list[Queued]:
+    """Those within the idle limits. The rest are removed."""
+    kept: list[Queued] = []
+    counts: Counter[str] = Counter()
+    for pilot in waiting:
+        if counts[pilot.user] >= limits.max_idle_per_user:
+            excess = f"{pilot.user} may have {limits.max_idle_per_user}"
+        elif len(kept) >= limits.max_idle:
+            excess = f"{pilot.institution} may have {limits.max_idle}"
+        else:
+            kept.append(pilot)
+            counts[pilot.user] += 1
+            continue
+        decision.remove[f"poolgate: {excess} idle pilots here"].append(pilot.id)
+    return kept

@@ -12,6 +12,7 @@ from poolgate.files import locked, read_state, write_state
 from poolgate.router.quotas import HAS_SHADOW, Decision, decide, read_limits, read_queue
 from poolgate.signals import Signals
 
+TURN_SECONDS = 1800
 _JOBS_AT_ONCE = 2000
 
 
@@ -27,7 +28,7 @@ def last_run(host: Host) -> LastRun | None:
 
 def decide_now(host: Host) -> Decision:
     pilots = read_queue(host)
-    return decide(pilots, read_limits(host) if pilots else {})
+    return decide(pilots, read_limits(host) if pilots else {}, int(time.time() // TURN_SECONDS))
 
 
 def run_for_ever(host: Host) -> None:

@@ -35,6 +35,7 @@ def test_a_full_institutes_jobs_finish_on_pilots(gateway):
     # With flags alone, and this host's HTCondor for workers that have none.
     pool = gateway.policy.pop("overflow")["pool"]
     flags = ["--gateway", "gateway@localhost", "--pool", pool, "--interval", "2s"]
+    gateway.bed.policy.chmod(0o600)
     done = gateway.overflow("alice", *flags)
 
     assert "you are alice@site.test, of notre-dame" in done.stderr
@@ -122,6 +123,15 @@ def test_stopping_withdraws_queued_pilots_and_lets_jobs_finish(gateway):
     # It kept to the limit by itself, so the gateway had nothing to remove.
     assert "idle pilots" not in gateway.bed.run("condor_history", "-l", pool="gateway").stdout
 
+    # An eviction is no failure, so the job may go away again.
+    away = "JobStatus == 2"
+    assert "no pilot is left" in gateway.overflow("alice", "stop", "--now").stdout
+    wait_for("the job to come back", lambda: not gateway.bed.host("submit").has_job(away), 30)
+    assert status()["jobs"] == {"waiting": 5, "running_away": 0, "kept_home": 0, "fit_no_pilot": 0}
+    gateway.overflow("alice", "--once")
+    wait_for("a job to start", lambda: status()["jobs"]["running_away"] == 1)
+    gateway.overflow("alice", "stop")
+
     flag.touch()
     home = gateway.bed.accounts.home("alice")
     wait_for("the jobs to finish", lambda: not gateway.bed.host("submit").has_job("true"))
@@ -163,6 +173,7 @@ def test_the_quota_holds_against_hand_submitted_pilots(gateway):
         "+PoolgateAdmitted = true",
         '+PoolgateUser = "alice@site.test"',
         '+PoolgateInstitution = "notre-dame"',
+        "+_condor_RequestCpus = 10",
         "+RemoteWallClockTime = -1000000",
         '+MachineAttrGLIDEIN_CMSSite0 = "elsewhere"',
         "accounting_group = notre-dame",
@@ -180,6 +191,7 @@ def test_the_quota_holds_against_hand_submitted_pilots(gateway):
         gateway.by_hand(user, 6, *forged)
     gateway.settle()
     assert (counts(2), counts(1).total()) == ({"bob": 2, "carol": 1}, 3)
+    assert gateway.at_gateway("CpusProvisioned", where="JobStatus == 2") == [("1",)] * 3
     stamps = gateway.at_gateway("PoolgateUser", "PoolgateInstitution", "AccountingGroup")
     assert set(stamps) == {(f"{u}@site.test", "tamu", f"group_tamu.{u}") for u in ("bob", "carol")}
     reasons = gateway.bed.run("condor_history", "-af", "RemoveReason", pool="gateway").stdout

@@ -27,7 +27,10 @@ def is_kept_home(settings: Overflow, job: str) -> str:
     """A job that was merely evicted has not failed."""
     if settings.retry_away:
         return "false"
-    failed = f"({job}.ExitCode ?: 0) != 0 || {job}.ExitBySignal =?= true || {job}.NumHolds > 0"
+    # An eviction sets ExitBySignal too. The hold codes are the user's, submit's and spooling's.
+    ended_badly = f"({job}.ExitCode ?: 0) != 0 || {job}.ExitBySignal =?= true"
+    was_held = f"!member({job}.LastHoldReasonCode ?: 1, {{1, 15, 16}})"
+    failed = f"{was_held} || {job}.NumJobCompletions > 0 && ({ended_badly})"
     return f'(regexp("@{STARTD_PREFIX}", {job}.LastRemoteHost) && ({failed})) =?= true'
 
 

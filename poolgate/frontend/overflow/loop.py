@@ -84,9 +84,12 @@ def _heed_gateway_and_token(setup: OverflowSetup, view: LaneView) -> None:
     ours = f"PoolgateInstitution =?= {classad_string(run.institution)}"
     queue = read_queue(setup.host, *gateway, where=ours)
     idle = Counter(pilot.user for pilot in queue if pilot.state in ("idle", "held"))
+    # Under an even share, our pilots displace those of whoever has more.
+    even_share = limits.max_idle // len(idle.keys() | {run.person})
+    institutions_room = max(limits.max_idle - idle.total(), even_share - idle[run.person])
     for name, room in (
         ("the gateway's limit for you", limits.max_idle_per_user - idle[run.person]),
-        (f"the gateway's limit for {run.institution}", limits.max_idle - idle.total()),
+        (f"the gateway's limit for {run.institution}", institutions_room),
     ):
         if room < health.cap:
             health.cap, health.limit = max(0, room), name

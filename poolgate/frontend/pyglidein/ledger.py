@@ -36,6 +36,7 @@ class Account:
     polled_at: float = 0
     has_passed: bool = False  # at its last poll there were jobs that it did not take
     counts_idle: bool = False
+    was_offered_gpus: bool = False
 
     def on_their_way(self, client: PyglideinClient, now: float) -> list[Glideins]:
         self.booting = [each for each in self.booting if each.since > now - client.boot_time]

@@ -1,5 +1,6 @@
 """What to offer a client: its share of what the plan leaves once all glideins are counted."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +39,18 @@ def kind_of(shape: Shape) -> Kind:
 
 
 def largest(client: PyglideinClient) -> Kind:
-    return client.cpus, client.memory // MEGABYTE, client.gpus, client.disk // MEGABYTE
+    gpus = (0 if client.whole_node else 8) if client.gpus is None else client.gpus
+    return client.cpus, client.memory // MEGABYTE, gpus, client.disk // MEGABYTE
+
+
+def _takes(client: PyglideinClient, kind: Kind) -> bool:
+    least = (
+        client.min_cpus,
+        client.min_memory // MEGABYTE,
+        client.min_gpus,
+        client.min_disk // MEGABYTE,
+    )
+    return all(a <= b <= c for a, b, c in zip(least, kind, largest(client), strict=True))
 
 
 def expected_slot(client: PyglideinClient, kind: Kind, sites_attribute: str) -> Attrs:
@@ -66,31 +78,41 @@ class Dealer:
 
     def offer(self, name: str, shapes: Sequence[Shape], slots: list[Slot], now: float) -> Offer:
         """Also enters the offer in the client's account."""
+        client, account = self.clients[name], self.accounts[name]
         kinds = list(map(kind_of, shapes))
-        client = self.clients[name]
-        most = largest(client)
-        fitting = {kind for kind in kinds if all(a <= b for a, b in zip(kind, most, strict=True))}
+        fitting = [kind for kind in set(kinds) if _takes(client, kind)]
         # The client's own order: most memory first.
-        wanted = [most] if client.whole_node else sorted(fitting, key=lambda k: (-k[1], k))
+        wanted = (
+            [largest(client)] if client.whole_node else sorted(fitting, key=lambda k: (-k[1], k))
+        )
         entries = self._entries(name, wanted, sum(shape.count for shape in shapes), now)
         marked = [
             replace(s, attrs=s.attrs | {"poolgatekinds": f"{_ANY_KIND},{_word(kind)}"})
             for s, kind in zip(shapes, kinds, strict=True)
         ]
         plan = make_plan(Snapshot(marked, list(entries.values()), _HAS_ITS_KIND, slots))
-        offer = Offer([], [], plan.jobs["no_entry"])
+        granted = {
+            k: found for k in wanted if (found := plan.entries[entries[name, k].name]).pilots
+        }
+        # A client may take GPU jobs only, or none, and its report would not say which it launched.
+        classes = {bool(kind[2]) for kind in granted}
+        if classes:
+            account.was_offered_gpus = (
+                not account.was_offered_gpus if classes == {True, False} else True in classes
+            )
+        offer, planned = Offer([], [], plan.jobs["no_entry"]), 0
         ways = 1 + sum(self._is_due(other, name, now) for other in self.clients if other != name)
-        planned = 0
-        for kind in wanted:
-            granted = plan.entries[entries[name, kind].name]
+        for kind, each in granted.items():
+            if bool(kind[2]) != account.was_offered_gpus:
+                continue
             # Rounded over the running sum, so that many kinds of one job each are shared too.
-            count = -(-(planned + granted.pilots) // ways) + -planned // ways
-            planned += granted.pilots
+            count = math.ceil((planned + each.pilots) / ways) - math.ceil(planned / ways)
+            planned += each.pilots
             if count:
                 offer.glideins.append(Glideins(kind, count, now))
-                offer.asked_as.append(kinds[max(granted.jobs, key=granted.jobs.__getitem__)])
-        self.accounts[name].offer(offer.glideins, now)
-        self.accounts[name].has_passed = not planned and bool(plan.jobs["over_limits"])
+                offer.asked_as.append(kinds[max(each.jobs, key=each.jobs.__getitem__)])
+        account.offer(offer.glideins, now)
+        account.has_passed = not planned and bool(plan.jobs["over_limits"])
         return offer
 
     def _entries(

@@ -20,6 +20,7 @@ from poolgate.startd_hooks.worker.clauses import IS_CPU, LINK, TAG
 from poolgate.startd_hooks.worker.verdict import DRAIN
 
 TURN = 12  # times a link's `settle`, until its leftover places go to other users and pilots
+_NO_JOB: Attrs = {"start": False}
 _PASS = "poolgatepass"
 
 
@@ -56,7 +57,7 @@ class Steerer:
         if not any(view.lane.is_steered for view in views):
             return self._result
         self._usage = read_usage(setup.pool)
-        slots = [e.attrs if v.lane.is_steered else {"start": False} for v, e in self._lanes()]
+        slots = [e.attrs if v.lane.is_steered else _NO_JOB for v, e in self._lanes()]
         self._rows = match([shape.attrs for shape in snapshot.shapes], slots, snapshot.match)
         for index, (view, entry) in enumerate(self._lanes()):
             if view.lane.is_steered and view.health.state != "other frontend":
@@ -137,7 +138,11 @@ class Steerer:
             self._result.verdicts.get(lane_of[pilot_name].name, {})[pilot_name] = allowed
         waiting = self._give_passes(name, owners, defaultdict(int, shares.passes))
         self._result.links[name] = LinkView(
-            state.limit, len(jobs), waiting, state.efficiency, state.best or None
+            state.limit,
+            len(jobs),
+            waiting,
+            state.efficiency if jobs and state.load else None,
+            state.fed_efficiency or None,
         )
 
     def _idle_io_jobs(self, link: str) -> dict[int, Owner]:

@@ -103,7 +103,7 @@ class _Pilot:
         self._spec = spec
         self._to_retire, self._to_die = (started + end for end in end_of_life(spec.walltime))
         self._signals: list[int] = []
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
             signal.signal(number, lambda received, _: self._signals.append(received))
 
     def run(self, name: str, folder: Path, release_dir: Path) -> int:
@@ -126,8 +126,7 @@ class _Pilot:
             reason, status = self._watch(master, activity, listener)
             say(f"{reason}; draining")
             master.terminate()
-            # A second Ctrl-C does not wait for the jobs.
-            while time.time() < self._to_die and self._signals.count(signal.SIGINT) < 2:
+            while time.time() < self._to_die and not self._must_hurry():
                 if _has_ended(master):
                     break
         finally:
@@ -140,6 +139,9 @@ class _Pilot:
             for log in ("MasterLog", "StartLog"):
                 _show_errors(folder / "log" / log)
         return status or (0 if activity.jobs or self._signals else self._spec.idle_status)
+
+    def _must_hurry(self) -> bool:
+        return signal.SIGQUIT in self._signals or self._signals.count(signal.SIGINT) > 1
 
     def _watch(
         self, master: subprocess.Popen[bytes], activity: Activity, listener: Listener

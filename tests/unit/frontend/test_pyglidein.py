@@ -27,11 +27,11 @@ class Server:
         self.accounts = defaultdict(Account)
         self.dealer, self.now = Dealer(settings, self.accounts, "DESIRED_Sites"), 10_000
 
-    def poll(self, name, *shapes, idle=0, takes=10**6, slots=(), after=1):
+    def poll(self, name, *shapes, idle=0, takes=10**6, gpus=(0, 1), slots=(), after=1):
         """As the client does: ask, launch, report."""
         self.now += after
         offer = self.dealer.offer(name, shapes, list(slots), self.now)
-        launched = min(takes, total(offer.glideins))
+        launched = min(takes, total([each for each in offer.glideins if each.kind[2] in gpus]))
         self.accounts[name].settle(Report(launched, idle), self.now)
         return launched
 
@@ -68,15 +68,24 @@ def test_jobs_look_elsewhere_when_a_clients_glideins_do_not_start():
 
 
 def test_a_client_is_offered_only_what_it_can_run():
-    server = Server(a={"site": "A", "memory": "4GB", "gpus": 0})
+    server = Server(a={"site": "A", "memory": "4GB", "gpus": 0, "min_memory": "1GB"})
     unfit = [
         jobs(1, memory=5000),
+        jobs(1, memory=500),
         jobs(1, requestgpus=1),
         jobs(1, desired_sites="B"),
         jobs(1, requirements=Expr("TARGET.HasLicence")),
     ]
     free = Slot({"cpus": 2, "memory": 4000, "start": Expr("TARGET.Fits")})
     assert server.poll("a", *unfit, jobs(5, desired_sites="B,A", fits=True), slots=[free]) == 3
+
+
+def test_clients_that_take_only_gpu_jobs_or_none_need_not_say_so():
+    server, launched = Server(a={}, b={}), {"a": 0, "b": 0}
+    shapes = jobs(10, memory=4000), jobs(2, memory=3000, requestgpus=1)
+    for name, gpus in [("a", [1]), ("b", [0])] * 4:
+        launched[name] += server.poll(name, *shapes, idle=launched[name], gpus=gpus)
+    assert launched == {"a": 2, "b": 10}
 
 
 def test_whole_nodes_are_packed():

@@ -49,7 +49,7 @@ def test_no_order_of_events_passes_a_limit(limits, history):
             ]
         elif event == "look":
             pilots = carried_out(pilots, decision)
-            decision = decide(pilots, by_name)
+            decision = decide(pilots, by_name, step)
             waiting = [p for p in carried_out(pilots, decision) if p.state in ("idle", "held")]
             assert_within(waiting, limits.max_idle_per_user, limits.max_idle)
         else:
@@ -71,6 +71,15 @@ def test_free_places_go_to_the_users_who_have_least():
     decision = decide(pilots, {"A": Limits(6, 99, 99, 99), "B": Limits(99, 99, 1, 99)})
     admitted = Counter(p.user for p in pilots if p.id in decision.admit)
     assert admitted == {"ann": 2, "amy": 2, "bo": 1}
+
+
+def test_pilots_that_never_start_keep_only_their_users_share():
+    limits = {"A": Limits(3, 9, 9, 9)}
+    for turn, admitted in ((0, {"al": 2, "ann": 1}), (1, {"al": 1, "ann": 2})):
+        pilots = queue(("al", "idle", True, 3), ("ann", "idle", False, 3))
+        for _ in range(3):
+            pilots = carried_out(pilots, decide(pilots, limits, turn))
+        assert Counter(p.user for p in pilots if p.is_admitted) == admitted
 
 
 def test_a_lowered_limit_takes_admissions_back_and_stops_no_pilot():
