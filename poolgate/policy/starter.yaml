@@ -56,6 +56,8 @@ routes:
 #       memory: 16GB
 #       walltime: 48h
 #       max_pilots: 200
+#       link: uplink              # take only the I/O jobs that it can feed
+#   links: {uplink: {}}
 
 # Let this pool's users run `poolgate overflow`.
 # overflow: {gateway: connect.example.org, pool: "cm.example.org:9618"}
