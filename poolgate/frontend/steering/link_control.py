@@ -31,6 +31,7 @@ class LinkState:
     work: float = 0
     fed_efficiency: float = 0
     fed_job_seconds: float = 0  # that this rests on
+    peak: list[float] = field(default_factory=list)  # the most jobs of late, and when
     seen_at: float = 0
     proved: float = 0  # for how long it has fed as many jobs as the limit allows
     wait: int = 1
@@ -64,6 +65,8 @@ def regulate(state: LinkState, link: Link, jobs: Sequence[Running], now: float) 
         weight = 1 - math.exp(-3 * elapsed / link.settle) if state.load else 1
         state.load += weight * (len(jobs) - state.load)
         state.work += weight * (len(jobs) * max(measured, 1e-3) - state.work)
+        if not state.peak or state.load >= state.peak[0] or now > state.peak[1] + link.settle:
+            state.peak = [state.load, now]
         _learn_what_is_fed(state, link, elapsed)
         _doubt_the_shortage(state, link, elapsed)
         if state.is_short:
@@ -108,7 +111,7 @@ def _doubt_the_shortage(state: LinkState, link: Link, elapsed: float) -> None:
     fall, gain = state.anchor[0] / state.load, state.efficiency / state.anchor[1]
     is_unmoved = fall >= NOTABLE and gain < fall ** (1 / 3)
     is_in_vain = is_unmoved or state.load < link.min_io_jobs + 0.1
-    # Efficiency follows the load with a delay.
+    # Not at once: efficiency follows the load with a delay.
     state.in_vain = state.in_vain + elapsed if is_in_vain else 0
     if state.in_vain > link.settle:
         if is_unmoved and state.spells and state.spells[-1][1] >= state.seen_at - link.settle:
@@ -118,8 +121,10 @@ def _doubt_the_shortage(state: LinkState, link: Link, elapsed: float) -> None:
 
 
 def _back_off(state: LinkState) -> None:
+    # When jobs have just ended, the efficiency is still that of the load before.
+    feeds = state.peak[0] * state.efficiency / state.fed_efficiency
     # A little under, so that a fed efficiency that is too low gets put right.
-    fed = min(state.limit, round(state.work / state.fed_efficiency * (1 - LOSS / 4)))
+    fed = min(state.limit, round(feeds * (1 - LOSS / 4)))
     if state.limit > max(fed, state.ceiling):  # a probe has failed
         state.wait = min(4 * state.wait, MAX_WAIT)
     state.limit = state.ceiling = max(1, fed)

@@ -63,6 +63,14 @@ def test_young_and_sleeping_jobs_are_not_measured():
     assert state.efficiency == pytest.approx(0.8)
 
 
+def test_a_job_that_ends_does_not_lower_the_limit_again():
+    """The readings of the others are still those from before."""
+    state = LinkState(limit=4, load=2, work=1.8, fed_efficiency=0.9, fed_job_seconds=600)
+    for minute, (count, efficiency) in enumerate([(4, 0.675)] * 10 + [(3, 0.675)] * 3):
+        regulate(state, Link(), [Running((1, 0, 0), True, 900, efficiency)] * count, 60 * minute)
+    assert state.limit == 3
+
+
 owners = st.sampled_from(["al", "bo", "cy", None])
 pilots = st.lists(
     st.tuples(owners, st.integers(0, 4), st.integers(0, 4), st.booleans()), max_size=6
