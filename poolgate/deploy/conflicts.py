@@ -134,6 +134,7 @@ def _schedd_conflicts(policy: Policy, host: Host) -> Iterator[str]:
     if policy.has_pilots:
         knob, purpose = "START_VANILLA_UNIVERSE", "keeps users' pilots apart"
         yield from _lost_clause(host, knob, pilot_tokens.USER_DOMAIN, purpose)
+        yield from _overwritten(host, {"JOB_TRANSFORM_NAMES": "PoolgateParallel"})
     if policy.flocking:
         yield from _flocking_conflicts(policy, host)
     yield from _missing_methods(host, "C_GAHP_WORKER_THREAD", "CLIENT", policy.credentials_sent)

@@ -88,7 +88,8 @@ def test_a_users_token_and_start_true_get_nobody_elses_job(pilots, whose):
         NUM_CPUS = 4
         START = true
         AuthenticatedIdentity = "bob%40submit.test@poolgate-user"
-        STARTD_ATTRS = AuthenticatedIdentity
+        DedicatedScheduler = "DedicatedScheduler@submit@localhost"
+        STARTD_ATTRS = AuthenticatedIdentity DedicatedScheduler
         """
     )
     startd = pilots.bed.installation.release_dir / "sbin/condor_startd"
@@ -97,12 +98,25 @@ def test_a_users_token_and_start_true_get_nobody_elses_job(pilots, whose):
     )
 
     assert {job.wait_for_output() for job in own} == {"hello from alice"}
-    pilots.assert_never_started(other)
+    parallel = pilots.job("bob", "universe = parallel", "machine_count = 1")
+    pilots.wait_for_negotiation(10)
+    pilots.assert_never_started(other, parallel)
     process.terminate()
     process.wait()
     only_token = {"CONDOR_CONFIG": str(home / "own.conf")}
     submit = ("condor_submit", "-name", "submit@localhost", "hello.sub")
     assert pilots.bed.run(*submit, user="alice", env=only_token).returncode != 0
+
+
+def test_parallel_jobs_still_run_on_the_pools_own_workers(pilots):
+    pilots.install("schedd", "central-manager")
+    pilots.configure(
+        'DedicatedScheduler = "DedicatedScheduler@submit@localhost"\n'
+        "STARTD_ATTRS = DedicatedScheduler\nDAEMON_LIST = $(DAEMON_LIST) STARTD"
+    )
+    wants = r'requirements = regexp("^local\w+$", Machine)'
+    job = pilots.job("bob", "universe = parallel", "machine_count = 1", wants)
+    assert job.wait_for_output() == "hello from bob"
 
 
 @pytest.mark.parametrize(
