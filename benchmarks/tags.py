@@ -48,14 +48,14 @@ def measure(workflows):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "policy.yaml").write_text("state_dir: state\ntags: {}\n")
-        (folder / "condor_config").write_text(f"HISTORY = {folder}/history\n")
+        (folder / "condor_config").write_text(f"HISTORY = {folder}/history\nCOLLECTOR_HOST =\n")
         env = {
             "PATH": f"{find_or_unpack().tools}:{os.defpath}",
             "CONDOR_CONFIG": str(folder / "condor_config"),
         }
         learn = [sys.executable, "-m", "poolgate", "-c", folder / "policy.yaml", "tags", "learn"]
         append_history(folder / "history", 0, RECORDS, workflows)
-        bare_seconds = timed(["condor_history", "-af", "ProcId"], env)[0]
+        bare_seconds, bare_peak, _ = timed(["condor_history", "-af", "ProcId"], env)
         seconds, peak, said = timed([*learn, "--json"], env)
         first = json.loads(said)
         append_history(folder / "history", RECORDS, NEW, workflows)
@@ -66,6 +66,7 @@ def measure(workflows):
         "seconds": seconds,
         "condor_history_seconds": bare_seconds,
         "peak_mb": peak,
+        "condor_history_peak_mb": bare_peak,
         "later_read": json.loads(said)["read"],
         "later_seconds": later_seconds,
     }

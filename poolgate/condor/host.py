@@ -20,6 +20,8 @@ from poolgate.condor.expressions import Attrs, from_json
 from poolgate.errors import PoolgateError
 
 TOOL_TIMEOUT_SECONDS = 300
+# Starts each row, so that none is blank, and a line break in a job's text cannot make one up.
+_ROW = os.urandom(6).hex()
 STOCK_CE_CONFIG = Path("/etc/condor-ce/condor_config")
 
 
@@ -201,13 +203,12 @@ class Host:
 
 
 def _columns(expressions: Iterable[str]) -> list[str]:
-    """A value may be empty, so each row starts with a mark that keeps it from being blank."""
-    return ['"row"', *(f"({expression})" for expression in expressions)]
+    return [f'"{_ROW}"', *(f"({expression})" for expression in expressions)]
 
 
 def _rows(lines: Iterable[str], width: int) -> Iterator[tuple[str, ...]]:
     rows = (line.removesuffix("\n").split("\t") for line in lines)
-    return (tuple(row[1:]) for row in rows if row[0] == "row" and len(row) == width)
+    return (tuple(row[1:]) for row in rows if row[0] == _ROW and len(row) == width)
 
 
 def split_list(value: str) -> list[str]:

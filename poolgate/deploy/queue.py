@@ -7,6 +7,7 @@ from poolgate.errors import PoolgateError
 from poolgate.policy.schema import Policy
 from poolgate.router import gateway, identity, routes
 from poolgate.router.stamps import all_stamps
+from poolgate.router.tags.stamps import stamps as tag_stamps
 from poolgate.startd_hooks.worker.clauses import IO_REQUEST
 from poolgate.text.quoting import classad_string, old_classad_literal
 from poolgate.waiting import wait_for
@@ -21,7 +22,10 @@ def follow_map(policy: Policy, host: Host, version: str) -> None:
         remove_copies(host, recall, "poolgate: the submitter may no longer use this route")
     open_pools = host.live_knob("FLOCK_TO") if policy.flocking else ""
     for attribute, expression in all_stamps(policy, open_pools).items():
-        _restamp(host, policy.map_path("schedd"), attribute, expression)
+        had_stale = _restamp(host, policy.map_path("schedd"), attribute, expression)
+        # A tag rests on what users write, which need not have the same value twice.
+        if had_stale and attribute not in tag_stamps(policy.tagging):
+            _confirm(host, attribute, expression)
 
 
 def follow_gateway_map(policy: Policy, host: Host, version: str) -> None:
@@ -43,7 +47,7 @@ def remove_copies(host: Host, constraint: str, reason: str) -> None:
     host.act_on_jobs(constraint, "condor_rm", "-constraint", constraint, "-reason", reason)
 
 
-def _restamp(host: Host, map_file: Path, attribute: str, expression: str) -> None:
+def _restamp(host: Host, map_file: Path, attribute: str, expression: str) -> bool:
     wrong = f"{attribute} =!= {expression}"
     # An expression that a user wrote may be right today and someone else's name tomorrow.
     is_number = attribute == IO_REQUEST
@@ -51,7 +55,7 @@ def _restamp(host: Host, map_file: Path, attribute: str, expression: str) -> Non
     literal = str if is_number else old_classad_literal
     stale = f"({wrong} || unparse({attribute}) =!= strcat({quote}, {attribute}, {quote}))"
     if not host.has_job(stale) and not host.has_job(stale, "-factory"):
-        return
+        return False
     with_map = host.with_maps({identity.MAP: map_file})  # slow to start if the map is large
     for cluster, value in with_map.values(stale, ["ClusterId", expression], "-factory"):
         edit = ("condor_qedit", cluster, attribute, literal(value))
@@ -61,8 +65,12 @@ def _restamp(host: Host, map_file: Path, attribute: str, expression: str) -> Non
             f"User =?= {classad_string(user)} && string({expression}) =?= {classad_string(value)}"
         )
         host.act_on_jobs(theirs, "condor_qedit", "-constraint", theirs, attribute, literal(value))
-    # The schedd drops some forbidden edits without a word.
-    if left := host.values(wrong, ["ClusterId", "ProcId"], "-limit", "1"):
+    return True
+
+
+def _confirm(host: Host, attribute: str, expression: str) -> None:
+    """The schedd drops some forbidden edits without a word."""
+    if left := host.values(f"{attribute} =!= {expression}", ["ClusterId", "ProcId"], "-limit", "1"):
         raise PoolgateError(
             f"the schedd kept the old {attribute} of job {'.'.join(left[0])}; "
             "run poolgate as one of its QUEUE_SUPER_USERS, such as root"

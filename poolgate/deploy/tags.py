@@ -33,8 +33,8 @@ def tags_of(policy: Policy) -> Tags:
 
 
 def learn_and_publish(policy: Policy, host: Host, dry_run: bool) -> Outcome:
-    tags, has_links = tags_of(policy), bool(policy.frontend and policy.frontend.links)
-    spells = read_spells(Pool(host, collector_of(policy, host))) if has_links else {}
+    tags, has_pool = tags_of(policy), policy.frontend or host.knob("COLLECTOR_HOST")
+    spells = read_spells(Pool(host, collector_of(policy, host))) if has_pool else {}
     # Not the lock of the lists: a long read must not hold up a ban.
     with locked(policy.state_dir / "tags"):
         before = read_learnt(policy.state_dir)

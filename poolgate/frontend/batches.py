@@ -41,6 +41,9 @@ def prepare_batch(
     if lane.is_steered:
         spec.verdicts = verdict_name(setup.memory.tag, lane.name)
         spec.verdict_interval = max(1, min(60, setup.frontend.interval // 2))
+    if entry.feedback:  # a pilot that leaves before it is judged would say nothing
+        judged_by = 2 * entry.feedback.settle + 3 * setup.frontend.interval
+        spec.idle_timeout = max(spec.idle_timeout, judged_by)
     contents = {
         "pilot.pyz": zipapp(),
         "pilot.json": spec.to_json().encode(),

@@ -16,7 +16,7 @@ _RENEW_SECONDS = 60
 
 
 class EntryPool(Pool):  # type: ignore[misc]
-    """Supply and demand are in cores. An entry with no pilot to judge reads 1, so it can grow."""
+    """Supply and demand are in cores. With no pilot to judge, it asks for one and no more."""
 
     def __init__(self, entry: str, policy: str | None = None) -> None:
         loaded = load_policy(find_policy(Path(policy) if policy else None))
@@ -43,7 +43,7 @@ class EntryPool(Pool):  # type: ignore[misc]
 
     @property
     def supply(self) -> float:
-        return self._state().pilots * self._entry.cpus
+        return self._state().supply * self._entry.cpus
 
     @property
     def utilisation(self) -> float:
@@ -51,7 +51,7 @@ class EntryPool(Pool):  # type: ignore[misc]
 
     @property
     def allocation(self) -> float:
-        return 1.0 if (value := self._state().occupancy) is None else value
+        return float(not self._demand) if (value := self._state().occupancy) is None else value
 
     def _state(self) -> FeedbackState:
         if time.monotonic() > self._written_at + _RENEW_SECONDS:

@@ -13,7 +13,7 @@ NO_SITE = "(none yet)"
 _DISORDER_SECONDS = 7 * 86400
 _IS_RUNNING = f"({HAS_SHADOW} && JobFinishedHookDone is undefined)"
 _COLUMNS = (
-    'strcat(ClusterId, ".", ProcId, ".", QDate)',
+    'strcat(ClusterId, ".", ProcId, " ", PoolgateUser)',
     "PoolgateUser",
     "PoolgateInstitution",
     # A site chooses its own name, and could break the row with it.

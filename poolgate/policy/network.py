@@ -51,7 +51,7 @@ class Feedback(Section):
         "gpus",
         "efficiency",
     ]
-    settle: values.Seconds = 600
+    settle: values.Seconds = 300
 
     @property
     def sees_the_queue(self) -> bool:

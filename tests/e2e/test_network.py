@@ -81,20 +81,23 @@ def test_a_pilots_token_cannot_publish_a_verdict(pilots):
     }
 
     def run(*command):
-        return pilots.bed.run(*command, user="dave", env=as_pilot).stdout
+        done = pilots.bed.run(*command, user="dave", env=as_pilot)
+        return done.stdout + done.stderr
 
     assert "succeeded" in run("condor_ping", "-type", "collector", "UPDATE_STARTD_AD")
     assert "failed" in run("condor_ping", "-type", "collector", "UPDATE_AD_GENERIC")
     forged = pilots.bed.root / "forged.ad"
     forged.write_text('MyType = "PoolgateVerdict"\nName = "x"\nMyAddress = "<127.0.0.1:0>"\n')
     assert "Sent 1" in run("condor_advertise", "UPDATE_STARTD_AD", forged)
-    assert run("condor_status", "-subsystem", "PoolgateVerdict", "-af", "Name") == ""
+    pilots.cycle()
+    assert run("condor_status", "-subsystem", "PoolgateVerdict", "-af", 'Name == "x"') == "false\n"
 
 
 def test_an_untagged_workflow_is_tagged_from_its_history(pilots, link):
     behind_a_link(pilots, min_io_jobs=6)
     rule = {"when": 'Project == "mc"', "tag": "cpu"}
     pilots.policy["tags"] = {"min_runtime": "10s", "min_jobs": 3, "rules": [rule]}
+    pilots.job("bob", "hold = true", '+IOIntensive = (PoolgateTag =?= "cpu")')
     early = pilots.job("alice", "hold = true", '+PoolgateTag = "cpu"', "+RequestPoolgateIO = 0")
     pilots.install("schedd", "central-manager")
     assert early.values("PoolgateTag", "RequestPoolgateIO") == ["unknown", "1"]
@@ -153,7 +156,7 @@ def test_a_cpu_only_entry_refuses_other_jobs(pilots):
 
 def with_feedback(pilots, **settings):
     feedback = {"settle": "4s", "resources": ["cpus"], **settings}
-    pilots.use_backend("local", cpus=2, shared=True, idle_timeout="10m", feedback=feedback)
+    pilots.use_backend("local", cpus=2, shared=True, idle_timeout="4s", feedback=feedback)
 
 
 def test_feedback_corrects_demand_that_is_never_used(pilots):
@@ -171,7 +174,24 @@ def test_feedback_corrects_demand_that_is_never_used(pilots):
     pilots.bed.run("condor_rm", "alice")
     pilots.cycle()
     pilots.job("alice", *RUNS_LONG, "queue 8")
-    assert pilots.cycle()["entries"]["tamu"]["pilots"] >= 3
+    afresh = pilots.cycle()
+    assert afresh["entries"]["tamu"]["pilots"] > 1
+    assert afresh["jobs"]["over_limits"] == 0
+
+
+def test_a_drained_pilot_lets_any_job_finish(pilots):
+    with_feedback(pilots, min_suitability=0.9)
+    pilots.install("schedd", "central-manager")
+    flag = pilots.bed.root / "flag"
+    waits = f"arguments = \"-c 'until test -e {flag}; do sleep 1; done; echo finished'\""
+    job = pilots.job("alice", *RUNS_LONG, "executable = /bin/sh", waits, "nice_user = true")
+    frontend = pilots.start_frontend()
+    wait_for("the drain", lambda: pilots.slots(where="PoolgateDraining"))
+    frontend.kill()
+    pilots.assert_never_started(pilots.job("alice"))
+    flag.touch()
+    assert job.wait_for_output() == "finished"
+    wait_for("the pilot to leave", lambda: not pilots.slots())
 
 
 def test_an_entry_runs_on_feedback_alone(pilots):

@@ -28,9 +28,10 @@ class FeedbackState:
     joined_at: dict[str, float] = field(default_factory=dict)
     unsuitable_since: dict[str, float] = field(default_factory=dict)
     draining: list[str] = field(default_factory=list)
+    pilots: int = 0  # that have joined, and are not draining
     # For COBalD, as of `read_at`.
     read_at: float = 0
-    pilots: int = 0
+    supply: int = 0  # with those on their way
     occupancy: float | None = None
     suitability: float | None = None
 

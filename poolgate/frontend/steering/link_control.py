@@ -4,6 +4,7 @@ Once a link is full, the CPU time of all its jobs stays the same however many th
 over what a fed job uses, is the number that it feeds.
 """
 
+import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from poolgate.policy.network import Link
 LOSS, NOISE = 0.08, 0.15
 STARVED = 0.7  # a spell under this is evidence for the tags
 ASLEEP = 0.02  # of the busiest job
-MAX_SPELLS = 200
+MAX_SPELLS, WITNESSES = 200, 100
 # In units of `settle`: the longest wait for a probe, and how long a fed efficiency is remembered.
 MAX_WAIT, MEMORY = 16, 6
 DOUBLE_UNTIL = 16  # jobs; from there on, a step too far would cost too much
@@ -38,6 +39,10 @@ class LinkState:
     anchor: list[float] = field(default_factory=list)  # load and efficiency as it fell short
     in_vain: float = 0  # for how long less load has not helped
     doubt: list[float] = field(default_factory=list)  # a load, and the fed efficiency before it
+    unmeasured: float = 0  # for how long all its jobs have been young
+    oldest: float = 0  # the greatest age in that time
+    reserved: int = 0  # places that wait for a pilot, while other jobs could use them
+    witnesses: dict[str, float] = field(default_factory=dict)  # some jobs' CPU use when fed
     spells: list[list[float]] = field(default_factory=list)
 
     @property
@@ -61,7 +66,8 @@ def regulate(state: LinkState, link: Link, jobs: Sequence[Running], now: float) 
     """`jobs` are the link's I/O jobs."""
     before, state.seen_at = state.seen_at, now
     elapsed = max(0, min(now - before, link.settle))
-    if (measured := _measure(jobs, link)) is not None:
+    mature = _mature(state, link, jobs, elapsed)
+    if (measured := _measure(mature)) is not None:
         weight = 1 - math.exp(-3 * elapsed / link.settle) if state.load else 1
         state.load += weight * (len(jobs) - state.load)
         state.work += weight * (len(jobs) * max(measured, 1e-3) - state.work)
@@ -70,16 +76,28 @@ def regulate(state: LinkState, link: Link, jobs: Sequence[Running], now: float) 
         _learn_what_is_fed(state, link, elapsed)
         _doubt_the_shortage(state, link, elapsed)
         if state.is_short:
-            _note_spell(state, max(before, now - link.settle))
+            _note_spell(state, mature, max(before, now - link.settle))
             _back_off(state)
-        elif len(jobs) >= (1 - LOSS) * state.limit:
+        elif len(jobs) + state.reserved >= (1 - LOSS) * state.limit:
             _probe(state, link, elapsed)
+        if state.is_well_fed:
+            _call_witnesses(state, mature)
     state.limit = max(link.min_io_jobs, min(state.limit, link.max_io_jobs))
 
 
-def _measure(jobs: Sequence[Running], link: Link) -> float | None:
+def _mature(state: LinkState, link: Link, jobs: Sequence[Running], elapsed: float) -> list[Running]:
+    """Where jobs never live to `settle`, the second half of their lives has to do."""
+    oldest = max((job.age for job in jobs), default=0)
+    if oldest >= link.settle:
+        state.unmeasured = state.oldest = 0
+    elif jobs:
+        state.unmeasured, state.oldest = state.unmeasured + elapsed, max(state.oldest, oldest)
+    young = max(state.oldest / 2, 1) if state.unmeasured > 2 * link.settle else link.settle
+    return [job for job in jobs if job.age >= young and job.size[0]]
+
+
+def _measure(mature: Sequence[Running]) -> float | None:
     """A full link slows every reader, so a job that stands still beside busy ones is asleep."""
-    mature = [job for job in jobs if job.age >= link.settle and job.size[0]]
     top = max((job.cpu_usage / job.size[0] for job in mature), default=0)
     return efficiency(job for job in mature if job.cpu_usage >= ASLEEP * top * job.size[0])
 
@@ -114,8 +132,6 @@ def _doubt_the_shortage(state: LinkState, link: Link, elapsed: float) -> None:
     # Not at once: efficiency follows the load with a delay.
     state.in_vain = state.in_vain + elapsed if is_in_vain else 0
     if state.in_vain > link.settle:
-        if is_unmoved and state.spells and state.spells[-1][1] >= state.seen_at - link.settle:
-            state.spells.pop()
         state.doubt = [state.load, state.fed_efficiency]
         state.fed_efficiency, state.fed_job_seconds = state.efficiency, state.load * link.settle
 
@@ -143,8 +159,17 @@ def _probe(state: LinkState, link: Link, elapsed: float) -> None:
             state.wait = 1
 
 
-def _note_spell(state: LinkState, since: float) -> None:
-    if state.efficiency >= STARVED * state.fed_efficiency:
+def _call_witnesses(state: LinkState, mature: Sequence[Running]) -> None:
+    youngest = heapq.nsmallest(WITNESSES, mature, key=lambda job: job.age)  # they stay longest
+    known = state.witnesses
+    state.witnesses = {j.name: (known.get(j.name, j.cpu_usage) + j.cpu_usage) / 2 for j in youngest}
+
+
+def _note_spell(state: LinkState, mature: Sequence[Running], since: float) -> None:
+    """Only if jobs have slowed that ran well before. Slower newcomers lower the mean too."""
+    known = state.witnesses
+    slowed = [job.cpu_usage < STARVED * known[job.name] for job in mature if job.name in known]
+    if state.efficiency >= STARVED * state.fed_efficiency or 4 * sum(slowed) <= len(slowed):
         return
     if state.spells and state.spells[-1][1] >= since:
         state.spells[-1][1] = state.seen_at

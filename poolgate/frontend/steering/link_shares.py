@@ -13,14 +13,15 @@ class OnLink:
     name: str
     owner: Owner
     io_jobs: int
-    free_cores: int
-    is_open: bool = True  # to I/O jobs, as far as its entry and its drain go
+    room: int  # how many of the idle I/O jobs it could start now
+    is_open: bool = True  # whether any of them could ever run on it
 
 
 @dataclass
 class Shares:
     passes: dict[Owner, int] = field(default_factory=dict)  # idle jobs that may start
     allowed: dict[str, int] = field(default_factory=dict)  # by pilot, with those that it runs
+    reserved: int = 0  # passes that no pilot has room for, while another owner could use them
 
 
 def share(limit: int, pilots: Sequence[OnLink], idle: Mapping[Owner, int], turn: int) -> Shares:
@@ -37,6 +38,7 @@ def share(limit: int, pilots: Sequence[OnLink], idle: Mapping[Owner, int], turn:
     spare, shares = limit - running.total(), Shares()
     wanted = running + Counter(idle)
     fair = _fair_shares(limit, {owner: wanted[owner] for owner in sorted(wanted, key=lot)})
+    unplaced = 0
     for owner, due in fair.items() if spare >= 0 else ():
         if running[owner] > due:  # closed, so that the jobs that end make room for others
             continue
@@ -44,11 +46,14 @@ def share(limit: int, pilots: Sequence[OnLink], idle: Mapping[Owner, int], turn:
         spare -= left
         theirs = sorted(by_owner[owner], key=lambda pilot: lot(pilot.name))
         for pilot in theirs:
-            left -= (extra := min(left, pilot.free_cores))
+            left -= (extra := min(left, pilot.room))
             shares.allowed[pilot.name] = pilot.io_jobs + extra
+        unplaced += left
         # A core that CPU jobs hold is free for a moment only, so the grant must be there first.
         for pilot in theirs[:left]:
             shares.allowed[pilot.name] += 1
+    if any(running[owner] and idle.get(owner) and not shares.passes.get(owner) for owner in fair):
+        shares.reserved = unplaced
     return shares
 
 

@@ -2,35 +2,22 @@
 
 import math
 import time
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from poolgate.condor.expressions import Attrs, Expr, source_of
-from poolgate.frontend.lanes import OPEN_DOOR
+from poolgate.condor.expressions import Attrs
 from poolgate.frontend.matching import match
 from poolgate.frontend.observe import LaneView, Observation
 from poolgate.frontend.setup import Setup
-from poolgate.frontend.snapshot import Entry, Shape
-from poolgate.frontend.steering import feedback, link_control
+from poolgate.frontend.snapshot import Entry
+from poolgate.frontend.steering import feedback
+from poolgate.frontend.steering.doors import Doors, LinkView
 from poolgate.frontend.steering.external import read_demand
-from poolgate.frontend.steering.link_shares import OnLink, Owner, share
+from poolgate.frontend.steering.link_control import LinkState
 from poolgate.frontend.steering.usage import Usage, read_usage
-from poolgate.policy.network import Feedback, Link
-from poolgate.startd_hooks.worker.clauses import IS_CPU, LINK, TAG
+from poolgate.policy.network import Feedback
 from poolgate.startd_hooks.worker.verdict import DRAIN
 
-TURN = 12  # times a link's `settle`, until its leftover places go to other users and pilots
 _NO_JOB: Attrs = {"start": False}
-_PASS = "poolgatepass"
-
-
-@dataclass
-class LinkView:
-    limit: int
-    running: int
-    waiting: int  # idle I/O jobs that it has no place for
-    efficiency: float | None
-    fed_efficiency: float | None
 
 
 @dataclass
@@ -67,11 +54,13 @@ class Steerer:
             slot for slot in snapshot.slots if slot.attrs.get("poolgatepilot") not in self._draining
         ]
         if links:
-            snapshot.shapes = [replace(s, attrs=s.attrs | {_PASS: ""}) for s in snapshot.shapes]
+            doors = Doors(self._seen, self._rows, self._usage, self._draining, self._now)
             for name, link in links.items():
-                self._open_link(name, link)
-            for each in (*snapshot.entries, *snapshot.slots):
-                each.attrs = _for_passes_only(each.attrs)  # type: ignore[attr-defined]
+                state = setup.memory.links.setdefault(name, LinkState())
+                self._result.links[name] = doors.decide(name, link, state, setup.memory.lanes)
+            for lane, verdicts in self._result.verdicts.items():
+                verdicts.update(doors.allowed[lane])
+            doors.restrict_snapshot()
         return self._result
 
     def _lanes(self) -> list[tuple[LaneView, Entry]]:
@@ -101,80 +90,10 @@ class Steerer:
             state.target = None  # pilots that idle for want of jobs say nothing of the next ones
         self._draining.update(state.draining)
         self._result.verdicts[lane.name] |= dict.fromkeys(state.draining, DRAIN)
+        state.supply = view.health.pilots - len(state.draining)
         if state.target is not None:
-            room = state.target - (view.health.pilots - len(state.draining))
+            room = state.target - state.supply
             if not settings.sees_the_queue:
                 entry.demand = room
             elif room < entry.cap:
                 entry.cap, entry.limit = max(0, room), "feedback"
-
-    def _open_link(self, name: str, link: Link) -> None:
-        views = [view for view in self._seen.lanes if view.lane.entry.link == name]
-        state = self._setup.memory.links.setdefault(name, link_control.LinkState())
-        lane_of = {pilot.name: view.lane for view in views for pilot in view.memory.pilots}
-        pilots, jobs = [], []
-        # Pilots of an entry's former settings still load the link.
-        for memory in (each for each in self._setup.memory.lanes if each.link == name):
-            for pilot in memory.pilots:
-                if usage := self._usage.get(pilot.name):
-                    lane = lane_of.get(pilot.name)
-                    is_open = (
-                        bool(lane and lane.entry.accepts == "all")
-                        and pilot.name not in self._draining
-                    )
-                    pilots.append(
-                        OnLink(pilot.name, pilot.user, len(usage.io_jobs), usage.free[0], is_open)
-                    )
-                    jobs += usage.io_jobs
-        link_control.regulate(state, link, jobs, self._now)
-        owners = self._idle_io_jobs(name)
-        idle: Counter[Owner] = Counter()
-        for index, owner in owners.items():
-            idle[owner] += self._snapshot.shapes[index].count
-        if any(view.lane.entry.is_blind for view in views):
-            idle[None] += state.limit
-        shares = share(state.limit, pilots, idle, int(self._now // (TURN * link.settle)))
-        for pilot_name, allowed in shares.allowed.items():
-            self._result.verdicts.get(lane_of[pilot_name].name, {})[pilot_name] = allowed
-        waiting = self._give_passes(name, owners, defaultdict(int, shares.passes))
-        self._result.links[name] = LinkView(
-            state.limit,
-            len(jobs),
-            waiting,
-            state.efficiency if jobs and state.load else None,
-            state.fed_efficiency or None,
-        )
-
-    def _idle_io_jobs(self, link: str) -> dict[int, Owner]:
-        """The shapes that could use the link, those with least choice first."""
-        lanes = [view.lane.entry for view in self._seen.lanes]
-        on_link = sum(1 << index for index, entry in enumerate(lanes) if entry.link == link)
-        shared = on_link & sum(1 << index for index, entry in enumerate(lanes) if entry.shared)
-        shapes, rows = self._snapshot.shapes, self._rows
-        found = [
-            index
-            for index, row in enumerate(rows)
-            if row & on_link and shapes[index].attrs.get(TAG.lower()) != "cpu"
-        ]
-        found.sort(key=lambda index: (rows[index] & ~on_link).bit_count())
-        return {index: None if rows[index] & shared else shapes[index].user for index in found}
-
-    def _give_passes(self, link: str, owners: dict[int, Owner], passes: dict[Owner, int]) -> int:
-        """Jobs with a pass become shapes of their own. Returns how many have none."""
-        shapes: list[Shape] = self._snapshot.shapes
-        for index, owner in owners.items():
-            shape = shapes[index]
-            if count := min(shape.count, passes[owner]):
-                passes[owner] -= count
-                shape.count -= count
-                shapes.append(Shape(shape.attrs | {_PASS: link}, count, shape.user))
-            shape.waits_for_link = True
-        return sum(shapes[index].count for index in owners)
-
-
-def _for_passes_only(machine: Attrs) -> Attrs:
-    """A slot's own door is as of the last verdict. The passes stand for the next."""
-    if LINK.lower() not in machine:
-        return machine
-    start = f"({source_of(machine['start'])}) && ({IS_CPU} || TARGET.{_PASS} =?= MY.{LINK})"
-    return machine | OPEN_DOOR | {"start": Expr(start)}

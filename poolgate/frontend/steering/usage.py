@@ -11,7 +11,7 @@ from poolgate.startd_hooks.worker.clauses import IO_RESOURCE
 
 _ATTRIBUTES = (
     "PoolgatePilot", "DynamicSlot", "Cpus", "Memory", "GPUs", IO_RESOURCE, "CPUsUsage", "JobStart",
-    "Activity", "MyCurrentTime",
+    "Name", "Activity", "MyCurrentTime",
 )  # fmt: skip
 
 
@@ -21,6 +21,7 @@ class Running:
     is_io: bool
     age: float
     cpu_usage: float  # in cores
+    name: str = ""
 
 
 @dataclass
@@ -51,7 +52,11 @@ def read_usage(pool: Pool) -> dict[str, Usage]:
         # Both times are the worker's, whose clock may not be ours.
         age = _number(ad, "mycurrenttime") - _number(ad, "jobstart") if has_job else 0
         is_io = _number(ad, IO_RESOURCE.lower()) > 0
-        usage.jobs.append(Running(size, is_io, age, _number(ad, "cpususage")))
+        usage.jobs.append(
+            Running(
+                size, is_io, age, _number(ad, "cpususage"), f"{ad.get('name')} {ad.get('jobstart')}"
+            )
+        )
     return dict(found)
 
 

@@ -20,12 +20,12 @@ DAY = 86400
 # A starved job reads slowly, but as much for each second of CPU. One that sleeps reads nothing.
 MIN_SHARE_OF_RATE = 0.02
 _KEYS_AT_ONCE = 50_000
-_ID = 'strcat(ClusterId, ".", ProcId, ".", QDate)'
+_ID = 'strcat(ClusterId, ".", ProcId)'
 _COLUMNS = (
     _ID,
     "JobStatus =?= 4 && JobUniverse =?= 5",
     WORKFLOW,
-    'replaceAll("[^[:alnum:]_-]", string(MachineAttrPoolgateLink0 ?: ""), "")',
+    'MachineAttrPoolgateLink0 ?: ""',
     # Without file transfer, which uses no CPU whatever the job does.
     "real(JobCurrentStartExecutingDate ?: JobCurrentStartDate)",
     "real(JobCurrentStartTransferOutputDate ?: CompletionDate)",
@@ -74,6 +74,8 @@ def absorb(
             cores >= 1 and cpu >= 0 and math.isfinite(start + cpu + cores) and megabytes < 1e12
         )
         if has_completed != "true" or not (is_recent and is_sane) or end - start < tags.min_runtime:
+            continue
+        if not (workflow + link).isprintable():  # no map could hold it
             continue
         lesson.used += 1
         is_starved = link in spells and 2 * _overlap(spells[link], start, end) >= end - start

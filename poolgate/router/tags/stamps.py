@@ -8,11 +8,8 @@ from poolgate.router.identity import SUBMITTER, look_up
 from poolgate.startd_hooks.worker.clauses import IO_REQUEST, TAG
 
 SOURCE = "PoolgateTagFrom"
-# Spooling rewrites a job's paths. History is read by line, so no control character may stay.
-WORKFLOW = (
-    f'replaceAll("[[:cntrl:]]", strcat({SUBMITTER} ?: User, " ", SUBMIT_Cmd ?: Cmd, " in ", '
-    'SUBMIT_Iwd ?: Iwd), "?")'
-)
+# Spooling rewrites a job's paths.
+WORKFLOW = f'strcat({SUBMITTER} ?: User, " ", SUBMIT_Cmd ?: Cmd, " in ", SUBMIT_Iwd ?: Iwd)'
 
 
 def stamps(tags: Tags | None) -> dict[str, str]:

@@ -12,6 +12,7 @@ SUBMITTER = "TARGET.PoolgateSubmitter"
 ADMIN_KNOB = "$(POOLGATE_START:true)"
 OPENS_AT = "PoolgateOpensAt"
 
+DRAINING = "PoolgateDraining"
 TAG = "PoolgateTag"
 IS_CPU = f'TARGET.{TAG} =?= "cpu"'
 LINK = "PoolgateLink"

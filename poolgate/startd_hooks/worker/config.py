@@ -108,6 +108,8 @@ def pilot_config(
     }
     if spec.warm_up:
         start.append(f"time() >= MY.{clauses.OPENS_AT}")
+    if spec.verdicts:
+        start.append(f"MY.{clauses.DRAINING} =!= true")
     libexec = release_dir / "libexec/condor"
     settings = {
         "RELEASE_DIR": release_dir,

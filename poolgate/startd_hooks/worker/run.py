@@ -152,7 +152,8 @@ class _Pilot:
             activity.update()
             if self._signals:
                 return "asked to stop", 0
-            if listener.must_drain:
+            # START is shut by then. A shutdown would evict a job that waives retirement.
+            if listener.must_drain and activity.idle_seconds > 1:
                 return "the frontend no longer wants it", 0
             if activity.short_jobs_this_minute >= spec.max_short_jobs:
                 return f"{spec.max_short_jobs} short jobs ended within a minute", BLACK_HOLE

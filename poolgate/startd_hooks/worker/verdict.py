@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from poolgate.startd_hooks.worker.clauses import IO_ALLOWED, IO_UNTIL
+from poolgate.startd_hooks.worker.clauses import DRAINING, IO_ALLOWED, IO_UNTIL
 
 AD_TYPE = "PoolgateVerdict"
 DRAIN = -1  # any other verdict is how many I/O jobs the pilot may run
@@ -65,5 +65,6 @@ class Listener:
 
     def _write(self, until: int, allowed: int) -> None:
         draft = self._folder / f"{FILE}.new"
-        draft.write_text(f"{IO_UNTIL} = {until}\n{IO_ALLOWED} = {allowed}\n")
+        values = {IO_UNTIL: until, IO_ALLOWED: allowed, DRAINING: self.must_drain}
+        draft.write_text("".join(f"{name} = {value}\n" for name, value in values.items()))
         draft.replace(self._folder / FILE)

@@ -5,9 +5,9 @@ import random
 from collections import deque
 from dataclasses import dataclass, field
 
+from poolgate.frontend.steering.doors import TURN
 from poolgate.frontend.steering.link_control import LinkState, regulate
 from poolgate.frontend.steering.link_shares import OnLink, share
-from poolgate.frontend.steering.steer import TURN
 from poolgate.frontend.steering.usage import Running
 from poolgate.policy.network import Link
 

@@ -21,7 +21,7 @@ def run(state, settings, readings, minutes):
 
 
 def test_only_lasting_unsuitability_drains_and_at_most_half_at_a_time():
-    state, settings = FeedbackState(), Feedback()
+    state, settings = FeedbackState(), Feedback(settle="10m")
     starving = dict.fromkeys("abcd", STARVING)
     run(state, settings, starving, range(100, 105))
     run(state, settings, dict.fromkeys("abcd", GOOD), range(105, 120))

@@ -53,13 +53,10 @@ def test_a_dead_link_keeps_one_job_and_recovers():
 
 
 def test_young_and_sleeping_jobs_are_not_measured():
-    def job(age, usage):
-        return Running((1, 0, 0), True, age, usage)
-
     state = LinkState(limit=9)
-    regulate(state, Link(), [job(10, 0.1)] * 9, 60)
+    regulate(state, Link(), [job("", 0.1, 10)] * 9, 60)
     assert (state.limit, state.load) == (9, 0)
-    regulate(state, Link(), [job(400, 0.8), job(400, 0.001), job(10, 0.1)], 120)
+    regulate(state, Link(), [job("", 0.8), job("", 0.001), job("", 0.1, 10)], 120)
     assert state.efficiency == pytest.approx(0.8)
 
 
@@ -67,8 +64,39 @@ def test_a_job_that_ends_does_not_lower_the_limit_again():
     """The readings of the others are still those from before."""
     state = LinkState(limit=4, load=2, work=1.8, fed_efficiency=0.9, fed_job_seconds=600)
     for minute, (count, efficiency) in enumerate([(4, 0.675)] * 10 + [(3, 0.675)] * 3):
-        regulate(state, Link(), [Running((1, 0, 0), True, 900, efficiency)] * count, 60 * minute)
+        regulate(state, Link(), [job("", efficiency)] * count, 60 * minute)
     assert state.limit == 3
+
+
+def job(name, usage, age=900):
+    return Running((1, 0, 0), True, age, usage, name)
+
+
+def test_jobs_that_never_grow_old_do_not_hold_the_limit_down():
+    state = LinkState()
+    for minute in range(120):
+        age = 60 * (minute % 4)
+        regulate(state, Link(), [job("", 0.95 * (age > 60), age)] * state.limit, 60 * minute)
+    assert state.limit >= 16
+
+
+@pytest.mark.parametrize(("old_jobs", "spells"), [(0.9, 0), (0.3, 1)])
+def test_a_link_is_starved_only_if_its_old_jobs_slow_down(old_jobs, spells):
+    state = LinkState(limit=40)
+    for minute in range(20):
+        jobs = [job(f"old{n}", 0.9 if minute < 10 else old_jobs) for n in range(5)]
+        jobs += [job(f"new{n}", 0.3) for n in range(35 * (minute >= 10))]
+        regulate(state, Link(), jobs, 60 * minute)
+    assert len(state.spells) == spells
+
+
+def test_a_place_that_waits_for_a_pilot_does_not_stop_the_probing():
+    state, running = LinkState(), 0
+    for minute in range(240):
+        regulate(state, Link(), [job("", 0.9)] * running, 60 * minute)
+        shares = share(state.limit, [OnLink("p", "al", running, 99)], {"al": 500, "bo": 1}, 0)
+        running, state.reserved = max(1, shares.allowed.get("p", 0)), shares.reserved
+    assert running >= 16
 
 
 owners = st.sampled_from(["al", "bo", "cy", None])
