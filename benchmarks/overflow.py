@@ -89,8 +89,8 @@ def measure(provision):
         provision(bed)
         wait_for("the gateway to empty", lambda: not bed.host("gateway").has_job("true"))
         columns = ["QDate", "CompletionDate", "LastRemoteHost"]
-        jobs = list(bed.host("submit").past_values("JobStatus == 4", columns, "QDate < 0"))
-        sent = list(bed.host("gateway").past_values("isString(PoolgatePilot)", [], "QDate < 0"))
+        jobs = bed.host("submit").past_values("JobStatus == 4", columns, "QDate < 0")
+        sent = bed.host("gateway").past_values("isString(PoolgatePilot)", [], "QDate < 0")
     assert len(jobs) == JOBS
     used = {host.partition("@")[2] for _, _, host in jobs}
     makespan = max(int(job[1]) for job in jobs) - min(int(job[0]) for job in jobs)

@@ -11,8 +11,10 @@ from pathlib import Path
 
 from poolgate.testbed.installation import find_or_unpack
 
-RECORDS, NEW = 1_700_000, 1000
-FILLER = "".join(f'Attribute{number} = "value {number}"\n' for number in range(20))
+RECORDS, PER_FILE, NEW = 1_700_000, 100_000, 1000
+FILLER = "".join(
+    f'Attribute{number} = "value {number}"\n' for number in range(80)
+)  # as many as a job has
 
 
 def append_history(path, first, count, workflows):
@@ -54,8 +56,11 @@ def measure(workflows):
             "CONDOR_CONFIG": str(folder / "condor_config"),
         }
         learn = [sys.executable, "-m", "poolgate", "-c", folder / "policy.yaml", "tags", "learn"]
-        append_history(folder / "history", 0, RECORDS, workflows)
-        bare_seconds, bare_peak, _ = timed(["condor_history", "-af", "ProcId"], env)
+        for index, first in enumerate(range(0, RECORDS, PER_FILE), 1):
+            rotated = f".20270101T0000{index:02}" * (first + PER_FILE < RECORDS)
+            append_history(folder / f"history{rotated}", first, PER_FILE, workflows)
+        bare_seconds, bare_peak, said = timed(["condor_history", "-af", "ProcId"], env)
+        assert said.count(b"\n") == RECORDS
         seconds, peak, said = timed([*learn, "--json"], env)
         first = json.loads(said)
         append_history(folder / "history", RECORDS, NEW, workflows)

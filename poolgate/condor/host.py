@@ -10,11 +10,9 @@ import pwd
 import re
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from poolgate.condor.expressions import Attrs, from_json
 from poolgate.errors import PoolgateError
@@ -66,50 +64,32 @@ class Host:
     def attempt(
         self, tool: str, *arguments: str | Path, stdin: str = ""
     ) -> subprocess.CompletedProcess[str]:
+        if not (program := self.find(tool)):
+            raise NoHTCondorError(f"{tool} is not on PATH; install HTCondor 23.0 or newer")
+        account = self.account
         try:
             return subprocess.run(
-                **self._process(tool, arguments),
+                # Ads are UTF-8 whatever the locale.
+                [
+                    *self.launcher,
+                    program,
+                    *(str(a).encode(errors="surrogateescape") for a in arguments),
+                ],
+                env=self.environment | ({"HOME": account.pw_dir} if account else {}),
+                cwd="/" if account else None,
+                user=account and account.pw_uid,
+                group=account and account.pw_gid,
+                extra_groups=account and os.getgrouplist(account.pw_name, account.pw_gid),
+                pass_fds=self.inherited,
                 input=stdin,
                 capture_output=True,
+                encoding="utf-8",
+                errors="replace",
                 timeout=self.timeout,
                 check=False,
             )
         except subprocess.TimeoutExpired:
             raise PoolgateError(f"{tool} gave no answer in {self.timeout} s") from None
-
-    def lines(self, tool: str, *arguments: str) -> Iterator[str]:
-        """As they come, with no time limit."""
-        with (
-            tempfile.TemporaryFile() as errors,
-            subprocess.Popen(
-                **self._process(tool, arguments),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-            ) as process,
-        ):
-            yield from process.stdout or ()
-            if process.wait():
-                errors.seek(0)
-                raise PoolgateError(f"{tool} failed: {errors.read().decode(errors='replace')}")
-
-    def _process(self, tool: str, arguments: Iterable[str | Path]) -> dict[str, Any]:
-        if not (program := self.find(tool)):
-            raise NoHTCondorError(f"{tool} is not on PATH; install HTCondor 23.0 or newer")
-        account = self.account
-        # Ads are UTF-8 whatever the locale.
-        words = (str(each).encode(errors="surrogateescape") for each in arguments)
-        return {
-            "args": [*self.launcher, program, *words],
-            "env": self.environment | ({"HOME": account.pw_dir} if account else {}),
-            "cwd": "/" if account else None,
-            "user": account and account.pw_uid,
-            "group": account and account.pw_gid,
-            "extra_groups": account and os.getgrouplist(account.pw_name, account.pw_gid),
-            "pass_fds": self.inherited,
-            "encoding": "utf-8",
-            "errors": "replace",
-        }
 
     def run(self, tool: str, *arguments: str | Path, stdin: str = "") -> str:
         done = self.attempt(tool, *arguments, stdin=stdin)
@@ -162,17 +142,20 @@ class Host:
         self, constraint: str, expressions: Iterable[str], *options: str
     ) -> list[tuple[str, ...]]:
         """A row for each job that matches. The schedd evaluates the constraint, we the rest."""
-        columns = _columns(expressions)
-        command = ("condor_q", "-allusers", *options, "-constraint", constraint, "-af:t", *columns)
-        return list(_rows(self.run(*command).split("\n"), len(columns)))
+        return self._rows(expressions, "condor_q", "-allusers", *options, "-constraint", constraint)
 
     def past_values(
         self, constraint: str, expressions: Iterable[str], too_old: str
-    ) -> Iterator[tuple[str, ...]]:
+    ) -> list[tuple[str, ...]]:
         """The same from the history, newest first, until a job for which `too_old` holds."""
-        columns = _columns(expressions)
-        chosen = ("-since", too_old, "-constraint", constraint)
-        return _rows(self.lines("condor_history", *chosen, "-af:t", *columns), len(columns))
+        command = ("condor_history", "-since", too_old, "-constraint", constraint)
+        return self._rows(expressions, *command)
+
+    def _rows(self, expressions: Iterable[str], *command: str) -> list[tuple[str, ...]]:
+        columns = [f'"{_ROW}"', *(f"({expression})" for expression in expressions)]
+        output = self.run(*command, "-af:t", *columns)
+        rows = (line.split("\t") for line in output.split("\n"))
+        return [tuple(row[1:]) for row in rows if row[0] == _ROW and len(row) == len(columns)]
 
     def ads(self, *command: str) -> list[Attrs]:
         """What condor_q or condor_status finds."""
@@ -200,15 +183,6 @@ class Host:
 
     def reconfig(self) -> None:
         self.run("condor_reconfig")
-
-
-def _columns(expressions: Iterable[str]) -> list[str]:
-    return [f'"{_ROW}"', *(f"({expression})" for expression in expressions)]
-
-
-def _rows(lines: Iterable[str], width: int) -> Iterator[tuple[str, ...]]:
-    rows = (line.removesuffix("\n").split("\t") for line in lines)
-    return (tuple(row[1:]) for row in rows if row[0] == _ROW and len(row) == width)
 
 
 def split_list(value: str) -> list[str]:

@@ -1,11 +1,12 @@
 """One run of `tags learn`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from poolgate.condor.host import Host
 from poolgate.deploy.publish import Publisher
 from poolgate.deploy.roles import installed_version
-from poolgate.errors import UsageError
+from poolgate.errors import PoolgateError, UsageError
 from poolgate.files import locked
 from poolgate.frontend.pool import Pool
 from poolgate.frontend.setup import collector_of
@@ -34,11 +35,13 @@ def tags_of(policy: Policy) -> Tags:
 
 def learn_and_publish(policy: Policy, host: Host, dry_run: bool) -> Outcome:
     tags, has_pool = tags_of(policy), policy.frontend or host.knob("COLLECTOR_HOST")
+    if not (history := host.knob("HISTORY")):
+        raise PoolgateError("this schedd keeps no history to learn from; set HTCondor's HISTORY")
     spells = read_spells(Pool(host, collector_of(policy, host))) if has_pool else {}
     # Not the lock of the lists: a long read must not hold up a ban.
     with locked(policy.state_dir / "tags"):
         before = read_learnt(policy.state_dir)
-        lesson = learn(tags, policy.state_dir, host, spells, dry_run)
+        lesson = learn(tags, policy.state_dir, Path(history), spells, dry_run)
         now = dict.fromkeys(before, "unknown") | lesson.tags
         changed = {workflow: tag for workflow, tag in now.items() if before.get(workflow) != tag}
         outcome = Outcome(lesson.read, lesson.used, len(lesson.tags), changed)

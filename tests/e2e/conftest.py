@@ -24,24 +24,29 @@ def pools(root):
         yield Pools(bed)
 
 
+def started(kind, policy, *pools):
+    with temporary_testbed() as bed, ExitStack() as stack:
+        bed.policy.write_text((bed.root / policy).read_text())
+        bed.start(*pools)
+        yield kind(bed, stack)
+
+
 @pytest.fixture
 def pilots(root):
     """Fresh pools with the testbed's pilots.yaml as their policy, and nothing installed."""
-    with temporary_testbed() as bed:
-        bed.policy.write_text((bed.root / "pilots.yaml").read_text())
-        bed.start("submit", "ce", "site")
-        with ExitStack() as stack:
-            yield PilotPools(bed, stack)
+    yield from started(PilotPools, "pilots.yaml", "submit", "ce", "site")
+
+
+@pytest.fixture
+def one_pool(root):
+    """The same with the submit side alone, for local pilots."""
+    yield from started(PilotPools, "pilots.yaml", "submit")
 
 
 @pytest.fixture
 def gateway(root):
     """An institute, a gateway and the site behind it. Only Alice is on the gateway's list."""
-    with temporary_testbed() as bed:
-        bed.policy.write_text((bed.root / "overflow.yaml").read_text())
-        bed.start("submit", "gateway", "site")
-        with ExitStack() as stack:
-            yield GatewayPools(bed, stack)
+    yield from started(GatewayPools, "overflow.yaml", "submit", "gateway", "site")
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from poolgate.testbed.jobs import fill_site
 from poolgate.testbed.layout import PILOT_SITE
-from poolgate.waiting import wait_for
 from tests.e2e.pools import Pools
 
 
@@ -96,12 +95,6 @@ class PilotPools(Pools):
         files = (folder / "pilot.pyz", folder / "pilot.json", self.token(user, *token_for))
         env |= {"PATH": os.defpath, "TMPDIR": str(self.bed.root / "tmp")}
         return self.start(*files, user=user, env=env)
-
-    def wait_for_negotiation(self, cycles=3, pool="submit"):
-        """After this, a job that has not been matched is one that nothing would take."""
-        log = self.bed.pools[pool].folder / "log/NegotiatorLog"
-        goal = log.read_text().count("Finished Negotiation Cycle") + cycles
-        wait_for("negotiation", lambda: log.read_text().count("Finished Negotiation Cycle") >= goal)
 
     def assert_never_started(self, *jobs):
         self.wait_for_negotiation()

@@ -107,6 +107,12 @@ class Pools:
         home = 'RoutedFromJobId is undefined && JobStatus == 1 && Managed isnt "External"'
         self.wait_at("submit", job, where=home)
 
+    def wait_for_negotiation(self, cycles=3, pool="submit"):
+        """After this, a job that has not been matched is one that nothing would take."""
+        log = self.bed.pools[pool].folder / "log/NegotiatorLog"
+        goal = log.read_text().count("Finished Negotiation Cycle") + cycles
+        wait_for("negotiation", lambda: log.read_text().count("Finished Negotiation Cycle") >= goal)
+
     def assert_left_alone(self, *jobs):
         wait_for_polls(self.bed)
         for job in jobs:

@@ -14,7 +14,13 @@ from poolgate.waiting import wait_for
 from tests.e2e.pools import RUNS_LONG
 from tests.e2e.thin_link import thin_link
 
+AWKWARD = 'reader-ü"\\x'
 IO, CPU = "+IOIntensive = true", "+IOIntensive = false"
+
+
+@pytest.fixture
+def pilots(one_pool):
+    return one_pool
 
 
 @pytest.fixture
@@ -108,11 +114,11 @@ def test_an_untagged_workflow_is_tagged_from_its_history(pilots, link):
     link.feeds, root = 1, pilots.bed.root
     sleeper = (*RUNS_LONG, "arguments = 12")
     for site in ("fast", "T3_US_TAMU"):
-        for workflow in (link.reader(root, 18, efficiency=0.25), sleeper):
+        for workflow in (link.reader(root, 18, AWKWARD, 0.25), sleeper):
             pilots.job("alice", *workflow, "queue 3", site=site)
     pilots.job("alice", *link.reader(root, 18, "only-fast"), "queue 3", site="fast")
     pilots.job("alice", *link.reader(root, 1, "short"), "queue 3", site="fast")
-    queued = pilots.job("alice", *link.reader(root, 5), "hold = true")
+    queued = pilots.job("alice", *link.reader(root, 5, AWKWARD), "hold = true")
     pilots.start_frontend()
     wait_for("the jobs", lambda: not pilots.bed.host("submit").has_job("JobStatus != 5"), 180)
 
@@ -120,7 +126,7 @@ def test_an_untagged_workflow_is_tagged_from_its_history(pilots, link):
     assert (learnt["read"], learnt["used"]) == (18, 15)
     shown = json.loads(pilots.poolgate("tags", "show", "--json").stdout)
     tags = {each["workflow"].split()[1].rpartition("/")[2]: each["tag"] for each in shown}
-    assert tags == {"reader": "io", "sleep": "unknown", "only-fast": "unknown"}, shown
+    assert tags == {AWKWARD: "io", "sleep": "unknown", "only-fast": "unknown"}, shown
     assert "3 job(s) on thin" in pilots.poolgate("tags", "show", "reader").stdout
     assert json.loads(pilots.poolgate("tags", "learn", "--json").stdout)["read"] == 0
 
@@ -129,7 +135,7 @@ def test_an_untagged_workflow_is_tagged_from_its_history(pilots, link):
         return found["tag"], found["tag_from"].split()[:3]
 
     def held(*lines, user="alice"):
-        return pilots.job(user, *link.reader(root, 5), "hold = true", *lines)
+        return pilots.job(user, *link.reader(root, 5, AWKWARD), "hold = true", *lines)
 
     assert tag_of(queued) == tag_of(held()) == ("io", ["learnt;", "see", "`poolgate"])
     assert tag_of(held('+Project = "mc"')) == ("cpu", ["rule", "1", "of"])

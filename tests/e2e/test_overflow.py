@@ -281,9 +281,7 @@ def test_a_listed_user_flocks_and_an_unlisted_one_does_not(pools):
     pools.poolgate("install", "--role", "central-manager", "--pool", "caf", pool="site")
 
     def assert_stay(*jobs):
-        log = bed.pools["site"].folder / "log/NegotiatorLog"
-        goal = log.read_text().count("Finished Negotiation Cycle") + 5
-        wait_for("negotiation", lambda: log.read_text().count("Finished Negotiation Cycle") >= goal)
+        pools.wait_for_negotiation(5, pool="site")
         assert [job.values("NumJobStarts") for job in jobs] == [["0"]] * len(jobs)
 
     # A schedd that flocks there by itself, for everyone, gets nothing.

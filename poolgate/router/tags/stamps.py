@@ -8,8 +8,9 @@ from poolgate.router.identity import SUBMITTER, look_up
 from poolgate.startd_hooks.worker.clauses import IO_REQUEST, TAG
 
 SOURCE = "PoolgateTagFrom"
-# Spooling rewrites a job's paths.
-WORKFLOW = f'strcat({SUBMITTER} ?: User, " ", SUBMIT_Cmd ?: Cmd, " in ", SUBMIT_Iwd ?: Iwd)'
+# A workflow's name has the first of each pair that a job has. Spooling rewrites a job's paths.
+NAME_PARTS = ((SUBMITTER, "User"), ("SUBMIT_Cmd", "Cmd"), ("SUBMIT_Iwd", "Iwd"))
+WORKFLOW = "strcat(" + ', " ", '.join(" ?: ".join(pair) for pair in NAME_PARTS) + ")"
 
 
 def stamps(tags: Tags | None) -> dict[str, str]:

@@ -10,6 +10,7 @@ from dataclasses import fields
 from itertools import groupby
 from pathlib import Path
 
+from poolgate.condor.history import Cursor
 from poolgate.errors import PoolgateError
 from poolgate.files import STATE_FORMAT, make_folder, read_state, write_state
 from poolgate.router.tags.evidence import Condition, Sums
@@ -19,8 +20,8 @@ _SUMS = [each.name for each in fields(Sums)]
 _KEY = "workflow, day, link, starved"
 _SCHEMA = f"""
 CREATE TABLE runs ({_KEY}, {", ".join(_SUMS)}, PRIMARY KEY ({_KEY})) WITHOUT ROWID;
-CREATE TABLE cursor (newest);
-INSERT INTO cursor VALUES (NULL);
+CREATE TABLE cursor (file, offset);
+INSERT INTO cursor VALUES ('', 0);
 PRAGMA user_version = {STATE_FORMAT};
 """
 
@@ -39,14 +40,12 @@ class Evidence:
         self._database = database
 
     @property
-    def newest(self) -> str | None:
-        """The last job of the history that was read."""
-        job: str | None = self._database.execute("SELECT newest FROM cursor").fetchone()[0]
-        return job
+    def cursor(self) -> Cursor:
+        return Cursor(*self._database.execute("SELECT file, offset FROM cursor").fetchone())
 
-    def commit(self, newest: str | None) -> None:
+    def commit(self, cursor: Cursor) -> None:
         """With all that was added, so that no job counts twice."""
-        self._database.execute("UPDATE cursor SET newest = ?", [newest])
+        self._database.execute("UPDATE cursor SET file = :file, offset = :offset", vars(cursor))
         self._database.commit()
 
     def add(self, sums: Mapping[Key, Sums]) -> None:

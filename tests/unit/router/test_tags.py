@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from poolgate.condor.history import Cursor
 from poolgate.errors import PoolgateError
 from poolgate.policy.network import Tags
 from poolgate.router.tags.evidence import added, judge
@@ -12,7 +13,8 @@ from poolgate.router.tags.store import open_evidence
 
 NOW, HOUR = time.time(), 3600
 SPELLS = {"thin": [[NOW - 50 * HOUR, NOW - 40 * HOUR]]}
-FAST, THIN, STARVED = {}, {"link": "thin"}, {"link": "thin", "ago": 42}
+NUMBERS = ("JobCurrentStartDate", "CompletionDate", "RemoteUserCpu", "RequestCpus", "NetworkIn")
+THIN, STARVED = {"link": "thin"}, {"link": "thin", "ago": 42}
 
 
 def runs(efficiency, count=30, link="", ago=1, hours=2, megabytes_a_cpu_second=None):
@@ -20,14 +22,17 @@ def runs(efficiency, count=30, link="", ago=1, hours=2, megabytes_a_cpu_second=N
     for _ in range(count):
         end, cpu = NOW - ago * HOUR, efficiency * rng.uniform(0.95, 1.05) * hours * HOUR
         read = -1 if megabytes_a_cpu_second is None else cpu * megabytes_a_cpu_second
-        yield ("1.0.1", "true", "w", link, *map(str, (end - hours * HOUR, end, cpu, 1, read)))
+        job = {"JobStatus": 4, "JobUniverse": 5, "User": '"u"', "Cmd": '"c"', "Iwd": '"i"'}
+        job |= dict(zip(NUMBERS, (end - hours * HOUR, end, cpu, 1, read), strict=True))
+        job["MachineAttrPoolgateLink0"] = f'"{link}"' if link else "undefined"
+        yield {name.encode(): str(value).encode() for name, value in job.items()}
 
 
 def evidence_of(tmp_path, *groups):
     with open_evidence(tmp_path, create=True) as evidence:
         absorb(Tags(), evidence, (row for group in groups for row in group), SPELLS)
-        evidence.commit("1.0.1")
-        return dict(evidence.workflows(1)).get("w")
+        evidence.commit(Cursor())
+        return dict(evidence.workflows(1)).get("u c i")
 
 
 @pytest.mark.parametrize(
@@ -68,9 +73,9 @@ def test_stored_runs_add_up_and_are_forgotten(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("value", ["undefined", "error", "nan", "inf", "-inf", "1e308", "-5"])
-@pytest.mark.parametrize("column", range(4, 9))
-def test_what_a_user_writes_in_a_job_spoils_nothing(tmp_path, column, value):
-    odd = [(*row[:column], value, *row[column + 1 :]) for row in runs(0.9, 1, **THIN)]
+@pytest.mark.parametrize("name", [*NUMBERS, "Cmd"])
+def test_what_a_user_writes_in_a_job_spoils_nothing(tmp_path, name, value):
+    odd = [job | {name.encode(): value.encode()} for job in runs(0.9, 1, **THIN)]
     found = evidence_of(tmp_path, odd, runs(0.9), runs(0.4, **THIN))
     assert judge(found, 10)[0] == "io"
 
