@@ -13,6 +13,8 @@ from poolgate.policy.names import knob_name
 LIMITS_KNOB = "POOLGATE_GATEWAY_LIMITS_"
 # The schedd alone can set ShadowBday. A user can edit JobStatus.
 HAS_SHADOW = "ShadowBday isnt undefined"
+# `poolgate overflow` submits one on hold to try the gateway, even when it is at its limit.
+_IS_TRIAL = "JobStatus == 5 && HoldReasonCode =?= 15 && !PoolgateAdmitted && time() < QDate + 60"
 _COLUMNS = (
     'strcat(ClusterId, ".", ProcId)', "PoolgateUser", "PoolgateInstitution", "JobStatus",
     "PoolgateAdmitted =?= true", HAS_SHADOW,
@@ -62,7 +64,7 @@ def read_queue(host: Host, *schedd: str, where: str = "true") -> list[Queued]:
             "running" if has_shadow == "true" else states.get(status, "held"), admitted == "true",
         )
         for job, user, institution, status, admitted, has_shadow in host.values(
-            f"isString(PoolgateInstitution) && {where}", _COLUMNS, *schedd
+            f"isString(PoolgateInstitution) && !({_IS_TRIAL}) && {where}", _COLUMNS, *schedd
         )
     ]  # fmt: skip
     return sorted(pilots, key=lambda pilot: tuple(map(int, pilot.id.split("."))))

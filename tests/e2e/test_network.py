@@ -8,7 +8,9 @@ from cobald.controller.linear import LinearController
 from cobald.controller.relative_supply import RelativeSupplyController
 
 from poolgate.frontend.cobald_pool import EntryPool
+from poolgate.frontend.memory import Memory
 from poolgate.frontend.pool import Pool
+from poolgate.frontend.steering.link_control import LinkState
 from poolgate.frontend.steering.verdicts import read_spells
 from poolgate.waiting import wait_for
 from tests.e2e.pools import RUNS_LONG
@@ -60,8 +62,6 @@ def test_admissions_follow_the_throttle_and_stop_with_the_verdicts(pilots, link)
 
     link.feeds = 1
     wait_for("admissions to fall", lambda: running(pilots, "io") == limit()["limit"] == 1, 180)
-    host = pilots.bed.host("submit")
-    assert read_spells(Pool(host, pilots.bed.pools["submit"].address))["thin"]
     link.feeds = 7
     wait_for("admissions to rise", lambda: running(pilots, "io") >= 5, 300)
 
@@ -72,8 +72,18 @@ def test_admissions_follow_the_throttle_and_stop_with_the_verdicts(pilots, link)
     cpu_job_runs()
     pilots.wait_for_negotiation()
     assert running(pilots, "io") == 0
-    ended = host.past_values("true", ["NumJobStarts", "ExitCode"], "QDate < 0")
+    ended = pilots.bed.host("submit").past_values("true", ["NumJobStarts", "ExitCode"], "QDate < 0")
     assert set(ended) == {("1", "0")}, "a job was killed"
+
+
+def test_schedds_can_read_when_a_link_was_starved(pilots):
+    behind_a_link(pilots)
+    pilots.install("schedd", "central-manager")
+    spells = [[1000, 2000], [5000, 5060]]
+    Memory(links={"thin": LinkState(spells=spells)}).write(pilots.bed.root / "state/frontend")
+    pilots.cycle()
+    pool = Pool(pilots.bed.host("submit"), pilots.bed.pools["submit"].address)
+    assert wait_for("the link's ad", lambda: read_spells(pool)) == {"thin": spells}
 
 
 def test_a_pilots_token_cannot_publish_a_verdict(pilots):

@@ -49,10 +49,11 @@ def test_a_full_institutes_jobs_finish_on_pilots(gateway):
     wait_for("the gateway's queue to empty", lambda: not gateway.at_gateway(where="true"))
     assert not list(gateway.bed.accounts.home("alice").glob(".local/**/pilot.token"))
 
-    said = gateway.bed.run("condor_history", "-af", "RemoteWallClockTime", pool="gateway").stdout
-    seconds = [int(float(word)) for word in said.split() if float(word)]
+    started = ("-constraint", "NumShadowStarts > 0", "-af", "RemoteWallClockTime")
+    said = gateway.bed.run("condor_history", *started, pool="gateway").stdout
+    seconds = [int(float(word)) for word in said.split()]
     use = {"idle": 0, "running": 0, "started": len(seconds), "core_seconds": sum(seconds)}
-    assert 1 <= len(seconds) <= 3
+    assert sum(seconds) >= 6
     assert gateway.report() == {
         "user": {"alice@site.test": use},
         "institution": {"notre-dame": use},

@@ -114,6 +114,8 @@ def test_parallel_jobs_still_run_on_the_pools_own_workers(pilots):
         'DedicatedScheduler = "DedicatedScheduler@submit@localhost"\n'
         "STARTD_ATTRS = DedicatedScheduler\nDAEMON_LIST = $(DAEMON_LIST) STARTD"
     )
+    # The dedicated scheduler does not look again for minutes.
+    wait_for("the worker", pilots.slots)
     wants = r'requirements = regexp("^local\w+$", Machine)'
     job = pilots.job("bob", "universe = parallel", "machine_count = 1", wants)
     assert job.wait_for_output() == "hello from bob"

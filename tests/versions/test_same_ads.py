@@ -136,6 +136,6 @@ def test_routed_ads_are_the_same(other, role):
         assert sorted(routed) == [1, 2, 3, 4, 5, 6, 7]  # crab's is not one of the CE's accounts
 
 
-@pytest.mark.parametrize("role", ["schedd", "ce"])
+@pytest.mark.parametrize("role", ["schedd", "ce", "gateway"])
 def test_check_passes(other, role):
     assert exercise(POLICY, role, other) == []

@@ -160,7 +160,6 @@ class Checks:
             raise PoolgateError(done.stderr.rpartition("poolgate: ")[2].strip())
         is_trial = f'PoolgateTrial =?= "{tag}"'
         stamps = ["User", 'PoolgateUser ?: ""', 'PoolgateInstitution ?: ""']
-        # Past the idle limit, the gateway may remove the trial before we have looked.
         rows = host.values(is_trial, stamps, *gateway)
         host.attempt("condor_rm", *gateway, "-constraint", is_trial)
         if not rows:
