@@ -13,8 +13,9 @@ import poolgate
 from poolgate.errors import PoolgateError
 
 _PROGRAMS = (
-"sbin/condor_master", "sbin/condor_startd", "sbin/condor_starter", "sbin/condor_procd",
-"bin/condor_status",)  # fmt: skip
+    *(f"sbin/condor_{daemon}" for daemon in ("master", "startd", "starter", "procd")),
+    "bin/condor_status",  # fetches verdicts
+)
 _HELPERS = ("curl_plugin", "condor_gpu_discovery", "condor_chirp")
 # The tarball brings its own loader and libraries, so it runs on another distribution.
 _SHIM = """#!/bin/sh
