@@ -14,6 +14,7 @@ class OverflowDemo(Story):
             self.poolgate(bed, "install", "--role", "gateway", pool="gateway")
             let_overflow(bed, "alice")
             self.say("Alice has a token for calling home, and is on the gateway's list")
+            self.poolgate(bed, "overflow", "check", user="alice")
         with self.step("She submits two jobs that may overflow, and runs one command"):
             jobs = [submit(bed, "alice", "+PoolgateOverflow = true") for _ in range(2)]
             self.poolgate(bed, "overflow", user="alice")

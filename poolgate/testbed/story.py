@@ -19,7 +19,7 @@ class Story:
         status: int = 0, pool: str = "submit", user: str | None = None,
     ) -> str:  # fmt: skip
         done = bed.run(sys.executable, "-m", "poolgate", *arguments, pool=pool, user=user)
-        self.say(f"$ poolgate {' '.join(arguments)}\n{done.stderr if user else ''}{done.stdout}")
+        self.say(f"$ poolgate {' '.join(arguments)}\n{done.stdout}")
         require(done.returncode == status and bool(done.stdout), done.stderr)
         return done.stdout
 
