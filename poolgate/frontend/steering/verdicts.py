@@ -1,14 +1,11 @@
 """Verdicts as ads in the collector, which only daemons may publish and pilots fetch."""
 
 import json
-import logging
 from collections.abc import Mapping
 
 from poolgate.frontend.pool import Pool
 from poolgate.frontend.steering.link_control import LinkState
 from poolgate.startd_hooks.worker.verdict import AD_TYPE, pilot_attribute
-
-log = logging.getLogger(__name__)
 
 LINK_AD_TYPE = "PoolgateLink"
 _LINK_AD_SECONDS = 86400
