@@ -86,6 +86,75 @@ def _look() -> "Cycle":
 
 
 @frontend.command()
+@click.argument("name")
+@click.option("--within", type=duration, help="Then jobs go back to the queue. Default: no limit.")
+@click.option("--wait", is_flag=True, help="Return when its last pilot has ended.")
+@click.option("--reason", default="")
+@click.option("--end", is_flag=True, help="Send it pilots again.")
+@policy_option
+@dry_run_option
+def drain(name: str, within: int | None, wait: bool, reason: str, end: bool, dry_run: bool) -> None:
+    """Give back the machines of NAME, an entry or a site. Its running jobs finish first.
+
+    Example: poolgate frontend drain hlt --within 2h --wait
+    """
+    from poolgate.frontend.drain import drain_now, end_drain, wait_until_drained
+    from poolgate.frontend.setup import Setup
+
+    setup = Setup(current_policy()[0], Host())
+    if end and (within or wait):
+        raise click.UsageError("--end goes with neither --within nor --wait")
+    if end:
+        end_drain(setup, name, dry_run)
+        click.echo(f"{name} {'would get' if dry_run else 'gets'} pilots again")
+        return
+    lanes = drain_now(setup, name, within, reason, dry_run)
+    verb = "would drain" if dry_run else "draining, until --end"
+    click.echo(f"{verb}: {', '.join(lane.name for lane in lanes)}")
+    if wait and not dry_run:
+        wait_until_drained(setup, lanes)
+        click.echo("no pilot is left")
+
+
+@frontend.command()
+@click.argument("entry", required=False)
+@click.option("--foreground", type=click.Choice(["on", "off"]))
+@click.option(
+    "--background",
+    type=click.Choice(["off", "always", "drain", "adaptive", "default"]),
+    help="A mode, in place of the policy's.",
+)
+@policy_option
+@dry_run_option
+@json_option
+def switch(
+    entry: str | None, foreground: str | None, background: str | None, dry_run: bool, as_json: bool
+) -> None:
+    """Open or shut the slots of ENTRY's pilots; running jobs go on. With no ENTRY, list switches.
+
+    Example: poolgate frontend switch emmy --background drain
+    """
+    from poolgate.frontend.switches import change_switches, read_switches
+
+    policy, _ = current_policy()
+    if bool(entry) != bool(foreground or background):
+        raise click.UsageError("name an entry, and give --foreground or --background")
+    found = (
+        change_switches(policy, entry, foreground, background, dry_run)
+        if entry
+        else read_switches(policy)
+    )
+    if as_json:
+        print_json({name: asdict(each) for name, each in found.items()})
+    else:
+        rows = [
+            [name, "on" if each.foreground else "off", each.background or "default"]
+            for name, each in found.items()
+        ]
+        print_table(["entry", "foreground", "background"], rows)
+
+
+@frontend.command()
 @click.argument("name", required=False)
 @click.option("--for", "seconds", type=duration, help="Such as 4h. Default: until it is ended.")
 @click.option(
@@ -120,7 +189,7 @@ def downtime(
         print_json(list(map(asdict, found)))
     else:
         rows = [
-            [d.name, format_time(d.start), format_time(d.end) if d.end else "--end", d.reason]
+            [d.name, format_time(d.start), format_time(d.end) if d.end else "--end", d.described]
             for d in found
         ]
         print_table(["name", "from", "until", "reason"], rows)

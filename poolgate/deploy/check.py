@@ -11,9 +11,11 @@ from poolgate.deploy.conflicts import conflicts
 from poolgate.deploy.publish import lists_used
 from poolgate.deploy.render import changes, role_files
 from poolgate.deploy.roles import ROLES_WITH_MAPS, Role, host_for, installed_version
+from poolgate.deploy.suspension import suspension_warnings
 from poolgate.frontend.credentials import credential_problem, token_warnings
 from poolgate.frontend.lanes import lanes_of
 from poolgate.policy.schema import Policy
+from poolgate.router import suspension
 from poolgate.router.ce import own_accounts
 from poolgate.site_lists.listing import Listing, SourceError, is_username
 from poolgate.site_lists.people import CE_DOMAIN, UNKNOWN_DOMAIN, People
@@ -48,6 +50,8 @@ def check(policy: Policy, policy_path: Path, host: Host) -> Findings:
         for lane in lanes_of(policy, {}):
             if problem := credential_problem(lane.credential):
                 found.warnings.append(f"frontend.entries.{lane.name}: {': '.join(problem)}")
+    if suspension.longest_wait(policy):
+        found.warnings += suspension_warnings(policy, host)
     listings = _read_lists(policy, found)
     found.warnings += _about_people(policy, listings)
     return found

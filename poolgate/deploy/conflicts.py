@@ -14,7 +14,8 @@ from poolgate.deploy.host_config import config_dir, mapfiles_dir
 from poolgate.deploy.render import Files, write_files
 from poolgate.deploy.roles import Role, version_knob
 from poolgate.policy.schema import Credential, Policy
-from poolgate.router import ce, gateway, identity, pilot_tokens, routes
+from poolgate.router import ce, gateway, identity, pilot_tokens, routes, suspension
+from poolgate.startd_hooks.worker.clauses import SUSPENSION
 
 OLDEST_HTCONDOR = 23
 _METHODS = {"proxy": "SSL", "scitoken": "SCITOKEN", "idtoken": "(ID)?TOKEN"}
@@ -63,6 +64,8 @@ def _central_manager_conflicts(policy: Policy, host: Host) -> Iterator[str]:
     for level in ("ADVERTISE_STARTD", "ADVERTISE_MASTER") if policy.has_pilots else ():
         yield from _overwritten(host, {f"ALLOW_{level}": f"*@{pilot_tokens.USER_DOMAIN}"})
         yield from _missing_methods(host, "COLLECTOR", level, {"idtoken"})
+    if wait := suspension.longest_wait(policy):
+        yield from _replaced(host, "COLLECTOR", "CCB_SWEEP_INTERVAL", str(wait))
     if host.knob(version_knob("restricted_pool")):
         knob, purpose = "NEGOTIATOR_SUBMITTER_CONSTRAINT", "keeps flocking schedds to the list"
         yield from _lost_clause(host, knob, "PoolgateFlocking", purpose, "NEGOTIATOR")
@@ -135,6 +138,11 @@ def _schedd_conflicts(policy: Policy, host: Host) -> Iterator[str]:
         knob, purpose = "START_VANILLA_UNIVERSE", "keeps users' pilots apart"
         yield from _lost_clause(host, knob, pilot_tokens.USER_DOMAIN, purpose)
         yield from _overwritten(host, {"JOB_TRANSFORM_NAMES": "PoolgateParallel"})
+    if suspension.longest_wait(policy):
+        ours = {"JOB_TRANSFORM_NAMES": suspension.TRANSFORM, "SYSTEM_JOB_MACHINE_ATTRS": SUSPENSION}
+        yield from _overwritten(host, ours)
+        for daemon in ("SHADOW", "SHARED_PORT"):
+            yield from _replaced(host, daemon, "TCP_KEEPALIVE_INTERVAL", "-1")
     if policy.flocking:
         yield from _flocking_conflicts(policy, host)
     yield from _missing_methods(host, "C_GAHP_WORKER_THREAD", "CLIENT", policy.credentials_sent)
@@ -208,6 +216,14 @@ def _overwritten(host: Host, needed: dict[str, str]) -> Iterator[str]:
             )
 
 
+def _replaced(host: Host, daemon: str, knob: str, needed: str) -> Iterator[str]:
+    if (value := host.knob(knob, daemon)) != needed:
+        yield (
+            f"{_set_in(host, knob, daemon)} sets the {daemon}'s {knob} to {value}, but jobs wait "
+            f"for a suspended pilot only with {needed}; take it out"
+        )
+
+
 def _old_style_routes(host: Host) -> Iterator[str]:
     """The router runs only the named routes once any is named."""
     names = split_list(host.knob("JOB_ROUTER_ROUTE_NAMES", "JOB_ROUTER"))
@@ -234,7 +250,7 @@ def _missing_methods(
         )
 
 
-def _set_in(host: Host, knob: str) -> str:
-    said = host.attempt("condor_config_val", "-subsystem", "SCHEDD", "-verbose", knob).stdout
+def _set_in(host: Host, knob: str, daemon: str = "SCHEDD") -> str:
+    said = host.attempt("condor_config_val", "-subsystem", daemon, "-verbose", knob).stdout
     place = re.search(r"# at: (.*)", said)
     return Path(place[1]).name if place else "the config"

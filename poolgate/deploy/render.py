@@ -10,7 +10,7 @@ from poolgate.deploy.roles import AUTHENTICATION_MAP, DROP_INS, Role, version_kn
 from poolgate.errors import UsageError
 from poolgate.files import write_whole
 from poolgate.policy.schema import Policy
-from poolgate.router import fragments
+from poolgate.router import fragments, suspension
 from poolgate.site_lists.people import stored_people
 from poolgate.startd_hooks.static import static_config
 
@@ -44,6 +44,8 @@ def drop_ins(
             bodies["flocking"] = fragments.flocking_config(policy)
         if policy.has_pilots:
             bodies["pilots"] = fragments.pilots_config()
+        if suspension.longest_wait(policy):
+            bodies["suspension"] = fragments.suspension_config(policy)
         if policy.routes:
             bodies["routes"] = fragments.routes_config(policy)
     elif role == "ce":
@@ -61,7 +63,7 @@ def drop_ins(
         if stands_for:
             bodies["restricted_pool"] = fragments.restricted_pool_config(policy, stands_for)
         if policy.has_pilots:
-            bodies["collector"] = fragments.collector_config()
+            bodies["collector"] = fragments.collector_config(policy)
     elif not policy.low_latency:
         raise UsageError(
             f"{policy_path} has no `frontend`, `overflow` or `low_latency` for a central manager; "

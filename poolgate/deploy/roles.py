@@ -14,6 +14,7 @@ DROP_INS: dict[Role, dict[str, str]] = {
         "identity": "99-poolgate-identity.conf",
         "flocking": "99-poolgate-flocking.conf",
         "pilots": "99-poolgate-pilots.conf",
+        "suspension": "99-poolgate-suspension.conf",
         "routes": "99-poolgate-routes.conf",
         "schedd_timers": "90-poolgate-low-latency.conf",
     },

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from poolgate.files import make_folder
-from poolgate.frontend.backends.interface import Batch
+from poolgate.frontend.backends.interface import Batch, batch_of
 from poolgate.frontend.lanes import Lane
 from poolgate.frontend.setup import Setup
 from poolgate.frontend.steering.verdicts import verdict_name
@@ -18,10 +18,6 @@ from poolgate.startd_hooks.worker.spec import RAN_NOTHING
 from poolgate.text.quoting import classad_string
 
 COMMAND = ("pilot.pyz", "pilot.json", "pilot.token", "--name")
-
-
-def batch_of(pilot: str) -> str:
-    return pilot.partition("-")[0]
 
 
 def prepare_batch(
@@ -38,9 +34,16 @@ def prepare_batch(
     spec.clauses, spec.idle_status = lane.clauses, RAN_NOTHING
     spec.warm_up = entry.warm_up if warms_up else 0
     spec.attributes["PoolgateEntry"] = classad_string(lane.name)
-    if lane.is_steered:
-        spec.verdicts = verdict_name(setup.memory.tag, lane.name)
-        spec.verdict_interval = max(1, min(60, setup.frontend.interval // 2))
+    if setup.gives_verdicts:
+        spec.verdicts, spec.is_steered = verdict_name(setup.memory.tag, lane.name), lane.is_steered
+        interval = setup.frontend.interval
+        # Each look is a query to the collector, and most pilots wait only for a drain.
+        is_lively = lane.is_steered or entry.background
+        spec.verdict_interval = (
+            max(1, min(60, interval // 2)) if is_lively else min(300, 5 * interval)
+        )
+    if entry.backend.type == "cloud":  # nobody sets USER_DN there, and user data is small
+        spec.people = {}
     if entry.feedback:  # a pilot that leaves before it is judged would say nothing
         judged_by = 2 * entry.feedback.settle + 3 * setup.frontend.interval
         spec.idle_timeout = max(spec.idle_timeout, judged_by)

@@ -67,7 +67,7 @@ def mint_token(host: Host, frontend: Frontend, submitter: str | None) -> str:
 def token_warnings(frontend: Frontend) -> list[str]:
     return [
         f"frontend.entries.{name}: a pilot's token may expire before it is done: token_lifetime "
-        "is under queue_time plus walltime"
+        f"is under queue_time plus walltime{' plus suspendable' * bool(entry.suspendable)}"
         for name, entry in frontend.entries.items()
-        if frontend.token_lifetime < entry.queue_time + entry.walltime
+        if frontend.token_lifetime < entry.queue_time + entry.longest_life
     ]

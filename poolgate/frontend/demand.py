@@ -14,12 +14,16 @@ from poolgate.frontend.lanes import IS_PROVED, LISTS
 from poolgate.frontend.snapshot import Shape
 from poolgate.policy.schema import Policy
 from poolgate.router import identity
+from poolgate.startd_hooks.worker.clauses import BACKGROUND_JOB
 
 log = logging.getLogger(__name__)
 
 THREADS = 32
-# Routed jobs run elsewhere, and pilots need no pilots.
-COULD_RUN = 'JobUniverse =?= 5 && Managed isnt "External" && PoolgatePilot is undefined'
+# Routed jobs run elsewhere, pilots need no pilots, and background jobs take what is left over.
+COULD_RUN = (
+    'JobUniverse =?= 5 && Managed isnt "External" && PoolgatePilot is undefined'
+    f" && {BACKGROUND_JOB} =!= true"
+)
 _ALWAYS = ("requirements", "requestcpus", "requestmemory", "requestgpus", "requestdisk")
 _GROUP_FIELDS = ("jobcount", "jobids", "id", "mytype", "targettype", "servertime")
 _FACTORY_FIELDS = (

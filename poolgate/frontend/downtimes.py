@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from poolgate.errors import UsageError
 from poolgate.files import locked, read_state, write_state
+from poolgate.frontend.lanes import Lane
 from poolgate.policy.schema import Policy
 from poolgate.policy.section import suggest
 
@@ -18,6 +19,14 @@ class Downtime:
     start: float
     end: float | None
     reason: str
+    drain_by: int = 0  # if its pilots must leave: when they hand back the jobs that are left
+
+    @property
+    def described(self) -> str:
+        return f"(drain) {self.reason}" if self.drain_by else self.reason
+
+    def covers(self, lane: Lane) -> bool:
+        return self.start <= time.time() and self.name in (lane.entry_name, lane.entry.site)
 
 
 def read_downtimes(policy: Policy) -> list[Downtime]:
@@ -28,7 +37,7 @@ def read_downtimes(policy: Policy) -> list[Downtime]:
 
 
 def change_downtimes(
-    policy: Policy, name: str, new: Downtime | None, dry_run: bool
+    policy: Policy, name: str, new: Downtime | None, dry_run: bool, only_drains: bool = False
 ) -> list[Downtime]:
     """Add one or, with None, end all of that name's."""
     with nullcontext() if dry_run else locked(policy.state_dir):
@@ -40,7 +49,8 @@ def change_downtimes(
         }
         if name not in names:
             raise UsageError(f"no entry or site {name!r}; {suggest(name, sorted(names))}")
-        found = [*found, new] if new else [each for each in found if each.name != name]
+        kept = [each for each in found if each.name != name or (only_drains and not each.drain_by)]
+        found = [*found, new] if new else kept
         if not dry_run:
             write_state(policy.state_dir / _FILE, {"downtimes": list(map(asdict, found))})
     return found

@@ -49,13 +49,17 @@ class Assessor:
         """Also updates `memory`."""
         entry, health = lane.entry, Health()
         live = [pilot for pilot in pilots if not pilot.has_ended]
-        lost = self._lost(memory, live)
+        lost = self._lost(memory, live, entry.suspendable or 0)
         self._learn(memory, pilots, lost)
         health.to_remove = [pilot.name for pilot in pilots if pilot.has_ended] + lost
         # One that started now would have a token that has expired, or does before its end.
-        too_old = self.now - max(self.frontend.token_lifetime - entry.walltime, entry.queue_time)
+        too_old = self.now - max(
+            self.frontend.token_lifetime - entry.longest_life, entry.queue_time
+        )
         health.to_withdraw = [p.name for p in live if p.state == "queued" and p.since < too_old]
         coming = [p for p in live if p.name not in self.joined and p.state != "leaving"]
+        if entry.suspendable:  # jobs should not wait for one that is frozen
+            coming = [p for p in coming if p.name not in memory.joined]
         # A pilot that is running with no slot may be one that a restarted collector has forgotten.
         stalled = {
             p.name for p in coming if p.state == "queued" and p.since < self.now - entry.patience
@@ -81,15 +85,18 @@ class Assessor:
             health.close("back-off", f"until {format_time(memory.retry_at)}: {memory.failure}")
         return health
 
-    def _lost(self, memory: LaneMemory, live: list[Pilot]) -> list[str]:
+    def _lost(self, memory: LaneMemory, live: list[Pilot], suspension: int) -> list[str]:
         """Pilots that have run with no slot for too long."""
         missing = [p for p in live if p.state == "running" and p.name not in self.joined]
         memory.missing_since = {p.name: memory.missing_since.get(p.name, self.now) for p in missing}
         if self.collector_started is None:
             return []
         deadline = self.now - self.frontend.join_timeout
-        since = memory.missing_since
-        return [name for name in since if max(since[name], self.collector_started) < deadline]
+        return [
+            name
+            for name, since in memory.missing_since.items()
+            if max(since + suspension * (name in memory.joined), self.collector_started) < deadline
+        ]
 
     def _pause_users(self, memory: LaneMemory, ended: list[Pilot]) -> list[Pilot]:
         """Short jobs may be one user's doing, but two users' are the site's. The pilots that

@@ -8,7 +8,7 @@ from poolgate.policy.frontend import CredentialFile, EntrySpec
 from poolgate.policy.schema import Policy
 from poolgate.startd_hooks.specs import MEGABYTE, entry_attributes, entry_clauses
 from poolgate.startd_hooks.worker import clauses
-from poolgate.startd_hooks.worker.config import end_of_life
+from poolgate.startd_hooks.worker.life import end_of_life
 from poolgate.text.quoting import classad_string
 
 # What the frontend has worked out for itself about a job's submitter.
@@ -52,7 +52,7 @@ class Lane:
 
     @property
     def is_steered(self) -> bool:
-        """Whether its pilots get verdicts."""
+        """Whether its pilots' use decides what they may run."""
         return bool(self.entry.link or self.entry.feedback)
 
     def expected_slot(self) -> Attrs:

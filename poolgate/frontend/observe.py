@@ -17,6 +17,7 @@ from poolgate.frontend.lanes import PRIORITY_SUFFIX, Lane
 from poolgate.frontend.memory import LaneMemory
 from poolgate.frontend.setup import Setup
 from poolgate.frontend.snapshot import Entry, Shape, Slot, Snapshot
+from poolgate.frontend.switches import Switches, read_switches
 
 
 @dataclass
@@ -46,7 +47,7 @@ def observe(setup: Setup, ceded: dict[str, str]) -> Observation:
     joined = pool.joined_pilots()
     slots = pool.free_slots()
     assessor = Assessor(frontend, joined, pool.started(), time.time())
-    downtimes = [each for each in read_downtimes(setup.policy) if each.start <= assessor.now]
+    downtimes, switches = read_downtimes(setup.policy), read_switches(setup.policy)
     views = []
     for lane, memory, pilots in zip(lanes, memories, listed, strict=True):
         known = memory.pilots if isinstance(pilots, str) else pilots
@@ -56,9 +57,12 @@ def observe(setup: Setup, ceded: dict[str, str]) -> Observation:
             health.to_remove, health.to_withdraw = [], []
         elif problem := credential_problem(lane.credential):
             health.close(*problem)
-        for downtime in downtimes:
-            if downtime.name in (lane.entry_name, lane.entry.site):
-                health.close("downtime", downtime.reason)
+        if not switches.get(lane.entry_name, Switches()).foreground:
+            health.close("switched off", "")
+        for downtime in sorted((d for d in downtimes if d.covers(lane)), key=lambda d: d.drain_by):
+            health.close("draining" if downtime.drain_by else "downtime", downtime.reason)
+            if downtime.drain_by and not isinstance(pilots, str):
+                health.to_withdraw = [pilot.name for pilot in pilots if pilot.state == "queued"]
         if lane.entry_name in ceded:
             health.close("other frontend", ceded[lane.entry_name])
         views.append(LaneView(lane, memory, health))

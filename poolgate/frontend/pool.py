@@ -2,19 +2,24 @@
 
 import re
 import socket
+import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from poolgate.condor.expressions import Attrs, Expr, source_of
 from poolgate.condor.host import Host, split_list
-from poolgate.errors import UsageError
+from poolgate.errors import PoolgateError, UsageError
 from poolgate.frontend.snapshot import Slot
 from poolgate.router.pilot_tokens import may_use_slot
-from poolgate.startd_hooks.worker.clauses import OPENS_AT
+from poolgate.startd_hooks.worker.clauses import BACKGROUND_SLOT, OPENS_AT
 
 SLOTS = ""  # the default: since 23.9, -startd gives an ad for each daemon instead
 # A slot that is claimed but idle is about to run a job that the schedd still calls idle.
 _IS_FREE = '(State == "Unclaimed" || State == "Claimed") && Activity == "Idle" && Cpus > 0'
+IS_FOREGROUND = f"{BACKGROUND_SLOT} =!= true"
+_PROBE_SECONDS, _CHOICE_SECONDS = 10, 30
 
 
 def pool_address(host: Host, named: str | None, key: str) -> str:
@@ -26,24 +31,46 @@ def pool_address(host: Host, named: str | None, key: str) -> str:
 @dataclass
 class Pool:
     host: Host
-    address: str
+    address: str  # a collector's, or several
+    _live: list[str] = field(default_factory=list)
+    _probed: float = 0
+
+    def collectors(self) -> list[str]:
+        """Those that answer. The first has been up the longest, and so knows the most."""
+        if "," not in self.address:
+            return [self.address]
+        if not self._live or time.monotonic() > self._probed + _CHOICE_SECONDS:
+            quick, every = replace(self.host, timeout=_PROBE_SECONDS), self.address.split(",")
+
+            def started(collector: str) -> float | None:
+                with suppress(PoolgateError):
+                    return Pool(quick, collector).started() or time.time()
+                return None
+
+            with ThreadPoolExecutor() as threads:
+                answers = zip(threads.map(started, every), every, strict=True)
+            self._live = [each for _, each in sorted(pair for pair in answers if pair[0])]
+            self._probed = time.monotonic()
+        if not self._live:
+            raise PoolgateError(f"no collector answers: {self.address}")
+        return self._live
 
     def ads(self, kind: str, constraint: str, *attributes: str) -> list[Attrs]:
         projection = ["-attributes", ",".join(attributes)] if attributes else []
-        return self.host.ads(
-            "condor_status",
-            "-pool",
-            self.address,
-            *kind.split(),
-            "-constraint",
-            constraint,
-            *projection,
-        )
+        query = [*kind.split(), "-constraint", constraint, *projection]
+        collector = self.collectors()[0]
+        try:
+            return self.host.ads("condor_status", "-pool", collector, *query)
+        except PoolgateError:
+            self._live = []
+            if (other := self.collectors()[0]) == collector:
+                raise
+            return self.host.ads("condor_status", "-pool", other, *query)
 
     def reach(self, schedds: list[str]) -> dict[str, list[str]]:
         """condor_q's options for each of these schedds or, with none, for all in the pool."""
         names = schedds or sorted(str(ad["name"]) for ad in self.ads("-schedd", "true", "Name"))
-        return {name: ["-pool", self.address, "-name", name] for name in names}
+        return {name: ["-pool", self.collectors()[0], "-name", name] for name in names}
 
     def advertise(self, ads: Iterable[Mapping[str, str | int]]) -> None:
         """Ads of our own types, to each collector. That takes the DAEMON permission."""
@@ -52,7 +79,7 @@ class Pool:
             "".join(f"{name} = {source_of(value)}\n" for name, value in {**ours, **ad}.items())
             for ad in ads
         )
-        for collector in self.address.split(","):
+        for collector in self.collectors():
             command = ("condor_advertise", "-multiple", "-pool", collector, "UPDATE_AD_GENERIC")
             self.host.attempt(*command, stdin=text)
 
@@ -69,7 +96,7 @@ class Pool:
         return {str(ad["poolgatepilot"]) for ad in ads}
 
     def free_slots(self) -> list[Slot]:
-        return [Slot(_as_offered(ad)) for ad in self.ads(SLOTS, _IS_FREE)]
+        return [Slot(_as_offered(ad)) for ad in self.ads(SLOTS, f"{_IS_FREE} && {IS_FOREGROUND}")]
 
 
 def _as_offered(ad: Attrs) -> Attrs:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, on_one_line
 from poolgate.frontend.act import Actor
+from poolgate.frontend.backends.user_data import program_ad
 from poolgate.frontend.credentials import token_warnings
 from poolgate.frontend.lease import ceded_entries, claim_entries, only_frontend
 from poolgate.frontend.observe import Observation, observe
@@ -40,10 +41,9 @@ def cycle(setup: Setup) -> Cycle:
     setup.memory.write(setup.folder)  # the tag, before any ad or pilot carries it
     claim_entries(setup)
     done = look(setup, has_claimed=True)
-    until = int(time.time()) + setup.frontend.verdict_lifetime
-    publish_verdicts(
-        setup.pool, setup.memory.tag, done.steering.verdicts, setup.memory.links, until
-    )
+    publish_verdicts(setup, done.steering.verdicts, setup.memory.links)
+    if any(entry.backend.type == "cloud" for entry in setup.frontend.entries.values()):
+        setup.pool.advertise([program_ad()])
     Actor(setup, done.seen, done.plan).act()
     return done
 

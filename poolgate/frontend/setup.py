@@ -14,7 +14,7 @@ from poolgate.frontend.demand import Identifier, Submitters
 from poolgate.frontend.lanes import PRIORITY_SUFFIX, Lane, lanes_of
 from poolgate.frontend.memory import LaneMemory, Memory
 from poolgate.frontend.pool import Pool, pool_address
-from poolgate.policy.frontend import LocalSettings, stored_backend
+from poolgate.policy.backends import CloudSettings, LocalSettings, SlurmSettings, stored_backend
 from poolgate.policy.lists import SITECONF_LIST
 from poolgate.policy.schema import Policy
 from poolgate.router import identity
@@ -27,6 +27,8 @@ def collector_of(policy: Policy, host: Host) -> str:
 
 
 class Setup:
+    gives_verdicts = True
+
     def __init__(self, policy: Policy, host: Host) -> None:
         if not policy.frontend or not policy.frontend.entries:
             raise UsageError("the policy has no frontend.entries; see `poolgate init --dry-run`")
@@ -72,16 +74,23 @@ class Setup:
         is_current = entry and entry.backend.written == memory.backend
         settings = entry.backend if entry and is_current else stored_backend(memory.backend)
         folder = self.folder / "backends" / memory.lane
-        context = Context(self.memory.tag, memory.lane, self.submitter, folder, memo or Memo())
+        host = self.submitter
+        if isinstance(settings, SlurmSettings) and settings.account and os.geteuid() == 0:
+            host = replace(host, account=_look_up(settings.account))
+        context = Context(self.memory.tag, memory.lane, host, folder, memo or Memo())
         return backend_for(settings, context)
 
     def _account(self) -> pwd.struct_passwd | None:
         """Who submits pilots, if not we ourselves. HTCondor takes no job from root."""
         is_root, named = os.geteuid() == 0, self.frontend.account
         for name, entry in self.frontend.entries.items():
-            if isinstance(entry.backend, LocalSettings):
-                self._check_local(name, entry.backend.account, entry.shared)
-            elif is_root and not named:
+            backend = entry.backend
+            own_account = isinstance(backend, SlurmSettings) and backend.account
+            if isinstance(backend, LocalSettings) or (
+                isinstance(backend, SlurmSettings) and not (backend.ssh or entry.container)
+            ):
+                self._check_local(name, backend.account, entry.shared)
+            elif is_root and not (named or isinstance(backend, CloudSettings) or own_account):
                 raise UsageError("set frontend.account: root cannot submit pilots itself")
         return _look_up(named) if is_root and named else None
 

@@ -1,22 +1,21 @@
 """The `frontend` section."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
     Field,
     PlainValidator,
-    PrivateAttr,
-    ValidationInfo,
     model_validator,
 )
 
 from poolgate.policy import values
+from poolgate.policy.backends import BackendSettings, read_backend
 from poolgate.policy.network import Feedback, Link
 from poolgate.policy.section import KeyProblemError, Section, suggest
 from poolgate.policy.values import Name, Several
 
-BACKEND_ENTRY_POINTS = "poolgate.backends"
+MAX_SUSPENSION = 7 * 86400
 # An advertised attribute is also a knob of the pilot's config.
 _RESERVED = (
     "start",
@@ -50,74 +49,6 @@ _RESERVED = (
 )
 _RESERVED_PREFIXES = ("poolgate", "sec_", "allow_", "deny_", "startd_", "starter_", "master_")
 _RESERVED_GLIDEIN = ("cpus", "maxmemmbs", "gpus", "todie", "toretire", "user", "cmssite")
-
-
-class BackendSettings(Section):
-    """Each kind of backend extends this."""
-
-    type: str
-    _written: dict[str, Any] = PrivateAttr()
-
-    @property
-    def written(self) -> dict[str, Any]:
-        """As in the policy, with its folder: enough for stored_backend() to make these again."""
-        return self._written
-
-
-class CeSettings(BackendSettings):
-    ce: values.Address
-    schedd: values.ScheddName | None = None
-    set: dict[values.Attribute, values.AttributeValue] = {}
-
-
-class ScheddSettings(BackendSettings):
-    schedd: values.ScheddName | None = None
-    pool: values.Address | None = None
-    user: values.User | None = None
-    set: dict[values.Attribute, values.AttributeValue] = {}
-
-    @model_validator(mode="after")
-    def _pool_has_a_schedd(self) -> Self:
-        if self.pool and not self.schedd:
-            raise KeyProblemError("needs `schedd`, the name of a schedd in it", "pool")
-        return self
-
-
-class LocalSettings(BackendSettings):
-    account: values.Account | None = None
-
-
-_BUILT_IN: dict[str, type[BackendSettings]] = {
-    "ce": CeSettings,
-    "schedd": ScheddSettings,
-    "local": LocalSettings,
-}
-
-
-def plugin_backend(kind: str) -> Any:
-    """The class that another package registers under this name."""
-    from importlib.metadata import entry_points
-
-    plugins = entry_points(group=BACKEND_ENTRY_POINTS)
-    if kind not in plugins.names:
-        choices = suggest(kind, [*_BUILT_IN, *plugins.names])
-        raise KeyProblemError(f"{kind!r} is not a backend; {choices}", "type")
-    return plugins[kind].load()
-
-
-def read_backend(data: Any, info: ValidationInfo) -> BackendSettings:
-    if not isinstance(data, dict) or not isinstance(data.get("type"), str):
-        raise ValueError("needs a `type`, as in {type: ce, ce: ce.example.org:9619}")
-    assert info.context is not None
-    return stored_backend({"folder": str(info.context["folder"]), "settings": data})
-
-
-def stored_backend(written: dict[str, Any]) -> BackendSettings:
-    data = written["settings"]
-    kind = _BUILT_IN.get(data["type"]) or plugin_backend(data["type"]).Settings
-    settings = kind.model_validate(data, context={"folder": written["folder"]})
-    settings._written = written
-    return settings
 
 
 class CredentialFile(Section):
@@ -173,6 +104,29 @@ class PilotSettings(Section):
         return self
 
 
+Bind = Annotated[
+    str,
+    values.matching(
+        r"/[\w./+-]*(:/[\w./+-]*(:r[ow])?)?", "/PATH, /PATH:/INSIDE or /PATH:/INSIDE:ro"
+    ),
+]
+BackgroundMode = Literal["off", "always", "drain", "adaptive"]
+
+
+class Container(Section):
+    image: values.RemotePath
+    holds: Literal["each-job", "pilot"] = "each-job"
+    binds: Several[Bind] = []
+    cvmfs: Several[values.Domain] = []
+    cvmfs_dir: values.RemotePath = "/cvmfs"
+    apptainer: values.RemotePath | None = None
+
+
+class Background(Section):
+    mode: BackgroundMode = "adaptive"
+    settle: values.Seconds = 60
+
+
 class EntrySpec(PilotSettings):
     site: values.Site
     backend: Annotated[BackendSettings, PlainValidator(read_backend)]
@@ -192,6 +146,13 @@ class EntrySpec(PilotSettings):
     accepts: Literal["all", "cpu"] = "all"
     link: Name | None = None
     feedback: Feedback | None = None
+    container: Container | None = None
+    background: Background | None = None
+    suspendable: Annotated[values.Seconds, Field(le=MAX_SUSPENSION)] | None = None
+
+    @property
+    def longest_life(self) -> int:
+        return self.walltime + (self.suspendable or 0)
 
     @property
     def is_blind(self) -> bool:
@@ -206,6 +167,18 @@ class EntrySpec(PilotSettings):
                 "`allow`, `vos` or `priority`",
                 "feedback",
                 "mode",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _suits_its_backend(self) -> Self:
+        if self.backend.type == "cloud" and self.tarball:
+            raise KeyProblemError("cannot reach a VM; put HTCondor in its image", "tarball")
+        if self.backend.type == "slurm" and not (self.container or self.shared):
+            raise KeyProblemError(
+                "runs all pilots in one account, where jobs could read other users' tokens: give "
+                "the entry a `container`, or set `shared: true` if its users trust each other",
+                "backend",
             )
         return self
 
@@ -237,7 +210,7 @@ class Frontend(Section):
     links: dict[Name, Link] = {}
     verdict_lifetime: values.Seconds = 300
     account: values.Account | None = None
-    collector: values.Address | None = None
+    collector: values.Collectors | None = None
     schedds: Several[values.ScheddName] = []
     signing_key: Name = "POOL"
     token_lifetime: values.Seconds = 14 * 86400

@@ -13,7 +13,7 @@ from poolgate.policy.values import Name, Several
 class Overflow(PilotSettings):
     gateway: values.ScheddName
     pool: values.Address
-    collector: values.Address | None = None
+    collector: values.Collectors | None = None
     token: values.File | None = None
     after: values.Seconds | None = None
     retry_away: bool = False
@@ -42,7 +42,7 @@ class PyglideinClient(Section):
 
 class Pyglidein(Section):
     clients: Annotated[dict[Name, PyglideinClient], Field(min_length=1)]
-    collector: values.Address | None = None
+    collector: values.Collectors | None = None
     schedds: Several[values.ScheddName] = []
     jobs: values.Expression | None = None
     interval: values.Seconds = 10

@@ -32,7 +32,7 @@ class Unquoted(str):
     """A YAML scalar written without quotes: it may be a number or a boolean."""
 
 
-def _matching(pattern: str, expected: str) -> AfterValidator:
+def matching(pattern: str, expected: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value, re.ASCII):
             raise ValueError(f"{value!r} is not {expected}")
@@ -86,23 +86,30 @@ def _address(value: str) -> str:
     return value
 
 
+def _addresses(value: object) -> str:
+    """A primary and its backups, as in COLLECTOR_HOST."""
+    items = value if isinstance(value, list) and value else str(value).split(",")
+    return ",".join(_address(str(item).strip()) for item in items)
+
+
 def _one_or_more(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 Several = Annotated[list[T], BeforeValidator(_one_or_more)]
-Name = Annotated[str, _matching(r"[A-Za-z0-9][\w-]{0,63}", "a name of letters, digits, - and _")]
+Name = Annotated[str, matching(r"[A-Za-z0-9][\w-]{0,63}", "a name of letters, digits, - and _")]
 ListNames = Annotated[Several[Name], Field(min_length=1)]
-Site = Annotated[str, _matching(r"\w([\w.-]{0,126}\w)?", "one site name, such as T3_US_FNALLPC")]
-Attribute = Annotated[str, _matching(r"[A-Za-z_]\w*", "an attribute name, such as DESIRED_Sites")]
-Account = Annotated[str, _matching(r"\w[\w.-]*", "an account name")]
-Domain = Annotated[str, _matching(r"\w[\w.-]*", "a domain, such as example.org")]
-User = Annotated[str, _matching(r"\w[\w.-]*@\w[\w.-]*", "account@domain, as in a job's User")]
-ScheddName = Annotated[str, _matching(r"\w[\w.@-]*", "a schedd's name")]
-Issuer = Annotated[str, _matching(r"https://[\w.:/~%-]+", "a token issuer's https:// URL")]
-Group = Annotated[str, _matching(r"[\w/][\w./:=@+-]*", "a group, such as /cms/uscms")]
-RemotePath = Annotated[str, _matching(r"/[\w./+-]*", "a plain, absolute path")]
+Site = Annotated[str, matching(r"\w([\w.-]{0,126}\w)?", "one site name, such as T3_US_FNALLPC")]
+Attribute = Annotated[str, matching(r"[A-Za-z_]\w*", "an attribute name, such as DESIRED_Sites")]
+Account = Annotated[str, matching(r"\w[\w.-]*", "an account name")]
+Domain = Annotated[str, matching(r"\w[\w.-]*", "a domain, such as example.org")]
+User = Annotated[str, matching(r"\w[\w.-]*@\w[\w.-]*", "account@domain, as in a job's User")]
+ScheddName = Annotated[str, matching(r"\w[\w.@-]*", "a schedd's name")]
+Issuer = Annotated[str, matching(r"https://[\w.:/~%-]+", "a token issuer's https:// URL")]
+Group = Annotated[str, matching(r"[\w/][\w./:=@+-]*", "a group, such as /cms/uscms")]
+RemotePath = Annotated[str, matching(r"/[\w./+-]*", "a plain, absolute path")]
 Address = Annotated[str, AfterValidator(_address)]
+Collectors = Annotated[str, BeforeValidator(_addresses)]
 Expression = Annotated[str, AfterValidator(one_line)]
 AttributeValue = Annotated[str | int | float | bool, PlainValidator(_attribute_value)]
 Limit = Annotated[int, Field(ge=0, le=10_000_000)]

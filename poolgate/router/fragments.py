@@ -5,8 +5,9 @@ from pathlib import Path
 
 from poolgate.condor.templates import render_template
 from poolgate.policy.schema import Policy
-from poolgate.router import ce, gateway, identity, pilot_tokens, quotas, routes
+from poolgate.router import ce, gateway, identity, pilot_tokens, quotas, routes, suspension
 from poolgate.router.stamps import all_stamps
+from poolgate.startd_hooks.worker.clauses import SUSPENSION
 
 
 def identity_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
@@ -65,8 +66,13 @@ def pilots_config() -> str:
     return _render("pilots.conf", tokens=pilot_tokens)
 
 
-def collector_config() -> str:
-    return _render("collector.conf", tokens=pilot_tokens)
+def suspension_config(policy: Policy) -> str:
+    return _render("suspension.conf", policy=policy, suspension=suspension, attribute=SUSPENSION)
+
+
+def collector_config(policy: Policy) -> str:
+    longest_wait = suspension.longest_wait(policy)
+    return _render("collector.conf", tokens=pilot_tokens, longest_wait=longest_wait)
 
 
 def low_latency_config() -> str:

@@ -15,8 +15,9 @@ from poolgate.errors import PoolgateError
 _PROGRAMS = (
     *(f"sbin/condor_{daemon}" for daemon in ("master", "startd", "starter", "procd")),
     "bin/condor_status",  # fetches verdicts
+    "bin/condor_config_val",
 )
-_HELPERS = ("curl_plugin", "condor_gpu_discovery", "condor_chirp")
+_HELPERS = ("curl_plugin", "condor_gpu_discovery", "condor_chirp", "condor_shared_port")
 # The tarball brings its own loader and libraries, so it runs on another distribution.
 _SHIM = """#!/bin/sh
 root=${{0%/*/*}}
@@ -30,12 +31,12 @@ def zipapp() -> bytes:
     patterns = ("__init__.py", "text/*.py", "startd_hooks/__init__.py", "startd_hooks/worker/*.py")
     content = io.BytesIO()
     content.write(b"#!/usr/bin/env python3\n")
-    with zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED) as archive:
-        for path in sorted(path for pattern in patterns for path in package.glob(pattern)):
-            archive.writestr(str(path.relative_to(package.parent)), path.read_bytes())
-        archive.writestr(
-            "__main__.py", "from poolgate.startd_hooks.worker.run import main\nmain()\n"
-        )
+    paths = sorted(path for pattern in patterns for path in package.glob(pattern))
+    files = {str(path.relative_to(package.parent)): path.read_bytes() for path in paths}
+    files["__main__.py"] = b"from poolgate.startd_hooks.worker.run import main\nmain()\n"
+    with zipfile.ZipFile(content, "a") as archive:
+        for name, source in files.items():  # with no dates, so that its hash stays the same
+            archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED)
     return content.getvalue()
 
 

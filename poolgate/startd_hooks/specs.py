@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from poolgate.policy.frontend import EntrySpec
+from poolgate.policy.frontend import Container, EntrySpec
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.listing import is_dn
 from poolgate.site_lists.people import People
 from poolgate.startd_hooks.worker import clauses
-from poolgate.startd_hooks.worker.spec import PilotSpec, dn_key
+from poolgate.startd_hooks.worker.spec import BackgroundSpec, ContainerSpec, PilotSpec, dn_key
 from poolgate.text.quoting import classad_value
 
 MEGABYTE = 1024**2
@@ -33,9 +33,12 @@ def entry_attributes(name: str, entry: EntrySpec) -> dict[str, str | int | float
     }
 
 
+def _default_minutes(entry: EntrySpec) -> int:
+    return (entry.default_job_time or min(entry.walltime // 2, 8 * 3600)) // 60
+
+
 def fits_life(policy: Policy, entry: EntrySpec) -> str:
-    minutes = (entry.default_job_time or min(entry.walltime // 2, 8 * 3600)) // 60
-    return clauses.fits_remaining_life(policy.walltime_attribute, minutes)
+    return clauses.fits_remaining_life(policy.walltime_attribute, _default_minutes(entry))
 
 
 def entry_clauses(policy: Policy, entry: EntrySpec, has_end: bool = True) -> list[str]:
@@ -77,6 +80,20 @@ def pilot_spec(
         people=people_by_dn(people, people.joined_names() if serves is None else serves),
         htcondor_dir=entry.htcondor_dir,
         tarball=TARBALL if entry.tarball else None,
+        default_job_time=60 * _default_minutes(entry),
+        suspension=entry.suspendable or 0,
+        container=_container_spec(entry.container) if entry.container else None,
+        background=BackgroundSpec(**dict(entry.background)) if entry.background else None,
+    )
+
+
+def _container_spec(container: Container) -> ContainerSpec:
+    cvmfs = [f"{container.cvmfs_dir}/{name}:/cvmfs/{name}:ro" for name in container.cvmfs]
+    return ContainerSpec(
+        container.image,
+        container.holds == "pilot",
+        [*container.binds, *cvmfs],
+        container.apptainer or "apptainer",
     )
 
 

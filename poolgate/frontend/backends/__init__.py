@@ -1,11 +1,19 @@
 """Ways to start pilots. Other packages add theirs under the entry point `poolgate.backends`."""
 
+from poolgate.frontend.backends.cloud import CloudBackend
 from poolgate.frontend.backends.condor import CeBackend, ScheddBackend
 from poolgate.frontend.backends.interface import Backend, Context
 from poolgate.frontend.backends.local import LocalBackend
-from poolgate.policy.frontend import BackendSettings, plugin_backend
+from poolgate.frontend.backends.slurm import SlurmBackend
+from poolgate.policy.backends import BackendSettings, plugin_backend
 
-_BUILT_IN = {"ce": CeBackend, "schedd": ScheddBackend, "local": LocalBackend}
+_BUILT_IN: dict[str, type[Backend]] = {
+    "ce": CeBackend,
+    "schedd": ScheddBackend,
+    "local": LocalBackend,
+    "slurm": SlurmBackend,
+    "cloud": CloudBackend,
+}
 
 
 def backend_for(settings: BackendSettings, context: Context) -> Backend:

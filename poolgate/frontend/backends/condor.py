@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import quote, unquote
 
 from poolgate.frontend.backends.interface import Backend, Batch, Pilot, State
-from poolgate.policy.frontend import CeSettings, ScheddSettings
+from poolgate.policy.backends import CeSettings, ScheddSettings
 from poolgate.startd_hooks.specs import MEGABYTE
 from poolgate.text.quoting import classad_value
 

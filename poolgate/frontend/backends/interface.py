@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
 from poolgate.condor.host import Host
-from poolgate.policy.frontend import BackendSettings, CredentialFile, EntrySpec
+from poolgate.policy.backends import BackendSettings
+from poolgate.policy.frontend import CredentialFile, EntrySpec
 
 T = TypeVar("T")
 State = Literal["queued", "running", "leaving", "done", "failed"]
@@ -41,6 +42,11 @@ class Batch:
     folder: Path  # stays for as long as any of these pilots is listed
     files: Sequence[str]  # in `folder`; a pilot needs them in its working directory
     command: Sequence[str]  # its program, one of `files`, and arguments; add the pilot's name
+
+
+def batch_of(pilot: str) -> str:
+    """A pilot's name is its batch's, a dash, and a number from 0."""
+    return pilot.partition("-")[0]
 
 
 class Memo:

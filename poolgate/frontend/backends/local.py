@@ -15,7 +15,7 @@ from pathlib import Path
 
 from poolgate.files import make_folder, write_whole
 from poolgate.frontend.backends.interface import Backend, Batch, Pilot
-from poolgate.policy.frontend import LocalSettings
+from poolgate.policy.backends import LocalSettings
 
 # The shell outlives the frontend, holds the lock, and keeps the exit status.
 _WRAPPER = 'cd work || exit; "$@" & echo $! > ../pid; wait $!; echo $? > ../status'

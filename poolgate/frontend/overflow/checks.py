@@ -114,7 +114,7 @@ class Checks:
                 SEC_CLIENT_AUTHENTICATION="REQUIRED",
                 SEC_CLIENT_AUTHENTICATION_METHODS="IDTOKENS",
             )
-            first = address.partition(",")[0]
+            first = Pool(self._host, address).collectors()[0]
             if not _ping(as_pilot, "-pool", first, "-type", "collector", "ADVERTISE_STARTD"):
                 raise PoolgateError(
                     f"the collector at {first} is down, or refuses the token; ask your admin to "

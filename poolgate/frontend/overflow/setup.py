@@ -14,7 +14,8 @@ from poolgate.frontend.demand import Identifier
 from poolgate.frontend.lanes import Lane
 from poolgate.frontend.overflow import jobs
 from poolgate.frontend.setup import Setup
-from poolgate.policy.frontend import EntrySpec, Frontend, PilotSettings, stored_backend
+from poolgate.policy.backends import stored_backend
+from poolgate.policy.frontend import EntrySpec, Frontend, PilotSettings
 from poolgate.policy.loading import from_options
 from poolgate.policy.overflow import Overflow
 from poolgate.policy.schema import Policy
@@ -70,6 +71,8 @@ class Run:
 
 
 class OverflowSetup(Setup):
+    gives_verdicts = False  # a user cannot publish them
+
     def __init__(self, run: Run, host: Host) -> None:
         self.run = run
         super().__init__(_as_policy(run, host), host)

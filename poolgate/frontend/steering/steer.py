@@ -41,14 +41,15 @@ class Steerer:
         setup, snapshot, views = self._setup, self._snapshot, self._seen.lanes
         links = setup.frontend.links
         setup.memory.links = {n: s for n, s in setup.memory.links.items() if n in links}
+        ours = [view.lane for view in views if view.health.state != "other frontend"]
+        self._result.verdicts = {lane.name: {} for lane in ours}
         if not any(view.lane.is_steered for view in views):
             return self._result
         self._usage = read_usage(setup.pool)
         slots = [e.attrs if v.lane.is_steered else _NO_JOB for v, e in self._lanes()]
         self._rows = match([shape.attrs for shape in snapshot.shapes], slots, snapshot.match)
         for index, (view, entry) in enumerate(self._lanes()):
-            if view.lane.is_steered and view.health.state != "other frontend":
-                self._result.verdicts[view.lane.name] = {}
+            if view.lane.is_steered and view.lane.name in self._result.verdicts:
                 self._feed_back(view, entry, any(row >> index & 1 for row in self._rows))
         snapshot.slots = [
             slot for slot in snapshot.slots if slot.attrs.get("poolgatepilot") not in self._draining

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from poolgate.condor.expressions import Attrs
-from poolgate.frontend.pool import SLOTS, Pool
+from poolgate.frontend.pool import IS_FOREGROUND, SLOTS, Pool
 from poolgate.frontend.snapshot import Size, Slot
 from poolgate.startd_hooks.worker.clauses import IO_RESOURCE
 
@@ -43,7 +43,7 @@ def efficiency(jobs: Iterable[Running]) -> float | None:
 def read_usage(pool: Pool) -> dict[str, Usage]:
     """By the name of each pilot that has joined."""
     found: dict[str, Usage] = defaultdict(Usage)
-    for ad in pool.ads(SLOTS, "isString(PoolgatePilot)", *_ATTRIBUTES):
+    for ad in pool.ads(SLOTS, f"isString(PoolgatePilot) && {IS_FOREGROUND}", *_ATTRIBUTES):
         usage, size = found[str(ad["poolgatepilot"])], Slot(ad).size
         if ad.get("dynamicslot") is not True:
             usage.free = size

@@ -7,6 +7,8 @@ import time
 from collections import deque
 from pathlib import Path
 
+from poolgate.startd_hooks.worker.clauses import BACKGROUND_JOB
+
 SHORT_SECONDS = 60
 
 
@@ -15,7 +17,7 @@ class Activity:
         self._folder = folder
         self._history = folder / "log/startd_history"
         self._read = 0
-        self._short_jobs: deque[float] = deque()
+        self._short_jobs: deque[tuple[float, bool]] = deque()  # when, and if in the background
         self._last_busy = time.monotonic()
         self.jobs = 0
 
@@ -33,22 +35,23 @@ class Activity:
     def idle_seconds(self) -> float:
         return time.monotonic() - self._last_busy
 
-    @property
-    def short_jobs_this_minute(self) -> int:
-        return len(self._short_jobs)
+    def short_jobs_this_minute(self, background: bool = False) -> int:
+        return sum(kind == background for _, kind in self._short_jobs)
 
     def update(self) -> None:
+        """Background jobs keep no pilot busy."""
         now = time.monotonic()
-        ended = self._ended_jobs()
-        self.jobs += len(ended)
-        # A job may come and go between two looks.
-        if ended or any(self._folder.glob("execute/dir_*")):
+        if any(self._folder.glob("execute/dir_*")):
             self._last_busy = now
-        for ad in ended:
+        for ad in self._ended_jobs():
+            self.jobs += 1
+            is_background = bool(re.search(f"(?mi)^{BACKGROUND_JOB} = true".encode(), ad))
+            if not is_background:  # a job may come and go between two looks
+                self._last_busy = now
             duration = re.search(rb"(?m)^JobDuration = (\d+)", ad)
             if not duration or int(duration[1]) < SHORT_SECONDS:
-                self._short_jobs.append(now)
-        while self._short_jobs and self._short_jobs[0] < now - SHORT_SECONDS:
+                self._short_jobs.append((now, is_background))
+        while self._short_jobs and self._short_jobs[0][0] < now - SHORT_SECONDS:
             self._short_jobs.popleft()
 
     def _ended_jobs(self) -> list[bytes]:

@@ -12,7 +12,12 @@ SUBMITTER = "TARGET.PoolgateSubmitter"
 ADMIN_KNOB = "$(POOLGATE_START:true)"
 OPENS_AT = "PoolgateOpensAt"
 
-DRAINING = "PoolgateDraining"
+DRAINING, PHASE, FROZEN_FOR = "PoolgateDraining", "PoolgatePhase", "PoolgateFrozenFor"
+SUSPENSION = "PoolgateSuspension"
+BACKGROUND_JOB, BACKGROUND_SLOT = "PoolgateBackground", "PoolgateIsBackground"
+FOREGROUND_OPEN = "PoolgateForegroundOpen"
+BACKGROUND_CPUS, BACKGROUND_MEMORY = "PoolgateBackgroundCpus", "PoolgateBackgroundMemory"
+BACKGROUND_YIELDS = "PoolgateBackgroundYields"
 TAG = "PoolgateTag"
 IS_CPU = f'TARGET.{TAG} =?= "cpu"'
 LINK = "PoolgateLink"
@@ -32,8 +37,33 @@ def names_site(sites_attribute: str, required: bool) -> str:
 
 
 def fits_remaining_life(minutes_attribute: str, default_minutes: int) -> str:
-    minutes = f"(TARGET.{minutes_attribute} ?: {default_minutes})"
+    default = f"(MY.{BACKGROUND_SLOT} =?= true ? 0 : {default_minutes})"
+    minutes = f"(TARGET.{minutes_attribute} ?: {default})"
     return f"time() + 60 * {minutes} <= MY.GLIDEIN_ToDie && time() < MY.GLIDEIN_ToRetire"
+
+
+def suits_slot() -> list[str]:
+    """Foreground and background jobs never cross, and each slot has its own switch."""
+    is_background = f"MY.{BACKGROUND_SLOT} =?= true"
+    has_room = " && ".join(
+        f"(MY.DynamicSlot =?= true ? 0 : MY.TotalSlot{name} - MY.{name}) + TARGET.Request{name}"
+        f" <= MY.{allowed}"
+        for name, allowed in (("Cpus", BACKGROUND_CPUS), ("Memory", BACKGROUND_MEMORY))
+    )
+    is_open = f"MY.{DRAINING} =!= true && MY.{FOREGROUND_OPEN} =!= false"
+    return [
+        f"(TARGET.{BACKGROUND_JOB} =?= true) == ({is_background})",
+        f"{is_background} ? {has_room} : {is_open}",
+    ]
+
+
+def phase(default_job_time: int) -> str:
+    """The startd makes its Requirements a plain false when it is shutting down."""
+    is_leaving = f'{DRAINING} =?= true || unparse(Requirements) =?= "false"'
+    return (
+        f'time() >= GLIDEIN_ToRetire ? "dead" : '
+        f'{is_leaving} || time() + {default_job_time} > GLIDEIN_ToDie ? "draining" : "alive"'
+    )
 
 
 def in_any_group(groups_attribute: str, groups: Iterable[str]) -> str:

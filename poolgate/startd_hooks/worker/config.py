@@ -6,11 +6,14 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from poolgate.startd_hooks.worker import clauses, verdict
+from poolgate.startd_hooks.worker import clauses
+from poolgate.startd_hooks.worker.container import SANDBOXES, SHARED
+from poolgate.startd_hooks.worker.life import Life
 from poolgate.startd_hooks.worker.spec import PilotSpec
 from poolgate.text.quoting import classad_string
 
 STARTD_PREFIX = "glidein_"
+RELAYED = "relayed"  # a file of attributes that change
 _PLUMBING = """\
 LOCAL_CONFIG_DIR =
 LOCAL_CONFIG_FILE =
@@ -43,31 +46,39 @@ DOCKER =
 MAIL = /bin/true
 MOUNT_UNDER_SCRATCH =
 BASE_CGROUP =
-UPDATE_INTERVAL = 60
 # A graceful shutdown lets jobs finish; the pilot ends it when its time is up.
 MAXJOBRETIREMENTTIME = 31536000
 SHUTDOWN_GRACEFUL_TIMEOUT = 31536000
 """
-
-
-_STEERING = f"""\
-UPDATE_INTERVAL = $(POOLGATE_VERDICT_INTERVAL)
-PID_SNAPSHOT_INTERVAL = $(POOLGATE_SAMPLE_INTERVAL)
-MACHINE_RESOURCE_{clauses.IO_RESOURCE} = $(NUM_CPUS)
+_RELAY = f"""\
 STARTD_CRON_JOBLIST = POOLGATE
 STARTD_CRON_POOLGATE_EXECUTABLE = /bin/cat
-STARTD_CRON_POOLGATE_ARGS = "'$(LOCAL_DIR)/{verdict.FILE}'"
-STARTD_CRON_POOLGATE_PERIOD = $(POOLGATE_RELAY_INTERVAL)s
+STARTD_CRON_POOLGATE_ARGS = "'$(LOCAL_DIR)/{RELAYED}'"
 """
-
-
-def end_of_life(walltime: int) -> tuple[int, int]:
-    """Seconds from the start to GLIDEIN_ToRetire and to GLIDEIN_ToDie.
-
-    The pilot leaves a little early, so that it is never the batch system that kills it.
-    """
-    margin = min(300, walltime // 50)
-    return walltime - 2 * margin, walltime - margin
+_BACKGROUND = f"""\
+SLOT_TYPE_2_PARTITIONABLE = true
+NUM_SLOTS_TYPE_2 = 1
+SLOT2_EXECUTE = $(LOCAL_DIR)/background
+MAXJOBRETIREMENTTIME = {clauses.BACKGROUND_SLOT} ? 0 : $(MAXJOBRETIREMENTTIME)
+MachineMaxVacateTime = {clauses.BACKGROUND_SLOT} ? 30 : 600
+"""
+# Only the shared port daemon has to reach the collector, so starters need no token.
+_BEHIND_ONE_PORT = f"""\
+USE_SHARED_PORT = true
+SHARED_PORT_PORT = 0
+SHARED_PORT_DAEMON_AD_FILE = $(POOLGATE_FOLDER)/{SHARED}/shared_port_ad
+SEC_USE_FAMILY_SESSION = true
+"""
+IN_CONTAINER = f"""\
+LOCAL_DIR = {SANDBOXES}
+LOG = {SANDBOXES}
+SPOOL = {SANDBOXES}
+USE_PROCD = false
+SINGULARITY =
+"""
+_LOOPBACK = "NETWORK_INTERFACE = 127.0.0.1\nBIND_ALL_INTERFACES = false\nENABLE_IPV6 = false\n"
+# Beyond a suspension, for everyone to find each other again.
+RESUME_SECONDS = 1200
 
 
 def admission(spec: PilotSpec, user_dn: str | None) -> tuple[dict[str, str], list[str]]:
@@ -89,45 +100,72 @@ def admission_config(attributes: Mapping[str, str], start: list[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def pilot_config(
-    spec: PilotSpec,
-    name: str,
-    folder: Path,
-    release_dir: Path,
-    started: int,
-    user_dn: str | None,
-    site_config: str,
-) -> str:
-    attributes, start = admission(spec, user_dn)
-    to_retire, to_die = end_of_life(spec.walltime)
-    attributes |= {
-        "PoolgatePilot": classad_string(name),
-        "GLIDEIN_ToRetire": str(started + to_retire),
-        "GLIDEIN_ToDie": str(started + to_die),
-        clauses.OPENS_AT: str(int(time.time()) + spec.warm_up),
-    }
-    if spec.warm_up:
-        start.append(f"time() >= MY.{clauses.OPENS_AT}")
-    if spec.verdicts:
-        start.append(f"MY.{clauses.DRAINING} =!= true")
-    libexec = release_dir / "libexec/condor"
-    settings = {
-        "RELEASE_DIR": release_dir,
-        "LIBEXEC": libexec if libexec.is_dir() else libexec.parent,
-        "LOCAL_DIR": folder,
-        "COLLECTOR_HOST": spec.collector,
-        "STARTD_NAME": STARTD_PREFIX + name,
-        "NUM_CPUS": spec.cpus,
-        "MEMORY": spec.memory_mb,
-    }
-    text = "".join(f"{knob} = {value}\n" for knob, value in settings.items()) + _PLUMBING
-    if spec.verdicts:
-        text += f"POOLGATE_VERDICT_INTERVAL = {spec.verdict_interval}\n"
-        text += f"POOLGATE_SAMPLE_INTERVAL = {max(spec.verdict_interval, 2)}\n"
-        text += f"POOLGATE_RELAY_INTERVAL = {min(spec.verdict_interval, 5)}\n{_STEERING}"
+def base_config(spec: PilotSpec, name: str, folder: Path, release_dir: Path) -> str:
+    """What a site's own settings can override."""
+    is_packaged = release_dir == Path("/usr") or (release_dir / "libexec/condor").is_dir()
+    text = _lines(
+        RELEASE_DIR=release_dir,
+        LIBEXEC=release_dir / ("libexec/condor" if is_packaged else "libexec"),
+        POOLGATE_FOLDER=folder,
+        LOCAL_DIR=folder,
+        COLLECTOR_HOST=spec.collector,
+        STARTD_NAME=STARTD_PREFIX + name,
+        NUM_CPUS=spec.cpus,
+        MEMORY=spec.memory_mb,
+        UPDATE_INTERVAL=min(spec.verdict_interval, 60),
+        STARTD_CRON_POOLGATE_PERIOD=f"{min(spec.verdict_interval, 5)}s",
+    )
+    text += _PLUMBING + _RELAY
+    if spec.is_steered:
+        text += f"PID_SNAPSHOT_INTERVAL = {max(spec.verdict_interval, 2)}\n"
+        text += f"MACHINE_RESOURCE_{clauses.IO_RESOURCE} = {spec.cpus}\n"
     if spec.gpus:
         text += "use FEATURE : GPUs\n"
+    if spec.background:
+        text += _background_config(spec)
+    if spec.contains_jobs:
+        text += _BEHIND_ONE_PORT
+    if spec.suspension:
+        seconds = spec.suspension + RESUME_SECONDS
+        # A shadow that misses three updates drops its connection, and then takes no output.
+        text += _lines(NOT_RESPONDING_TIMEOUT=seconds, STARTER_UPDATE_INTERVAL_MAX=seconds // 3)
     if spec.collector.startswith("127."):  # a pool on loopback could not reach any other address
-        text += "NETWORK_INTERFACE = 127.0.0.1\nBIND_ALL_INTERFACES = false\nENABLE_IPV6 = false\n"
-    # The site's settings come before START, so that they can add clauses but remove none.
-    return f"{text}{site_config}\n{admission_config(attributes, start)}"
+        text += _LOOPBACK
+    return text
+
+
+def _background_config(spec: PilotSpec) -> str:
+    """The second slot offers the same cores and memory once more."""
+    only_foreground = [clauses.IO_RESOURCE] * spec.is_steered + ["GPUs"] * bool(spec.gpus)
+    size = f"cpus={spec.cpus}, memory={spec.memory_mb}"
+    foreground = [size, "disk=75%", *(f"{n}=100%" for n in only_foreground)]
+    background = [size, "disk=25%", *(f"{n}=0" for n in only_foreground)]
+    return _BACKGROUND + _lines(
+        NUM_CPUS=2 * spec.cpus,
+        MEMORY=2 * spec.memory_mb,
+        SLOT_TYPE_1=", ".join(foreground),
+        SLOT_TYPE_2=", ".join(background),
+    )
+
+
+def start_config(spec: PilotSpec, name: str, life: Life, user_dn: str | None) -> str:
+    attributes, start = admission(spec, user_dn)
+    frozen = f" + ({clauses.FROZEN_FOR} ?: 0)" if spec.suspension else ""
+    attributes |= {
+        "PoolgatePilot": classad_string(name),
+        "GLIDEIN_ToRetire": f"{life.to_retire}{frozen}",
+        "GLIDEIN_ToDie": f"{life.to_die}{frozen}",
+        clauses.OPENS_AT: str(int(time.time()) + spec.warm_up),
+        clauses.PHASE: clauses.phase(spec.default_job_time),
+    }
+    if spec.background:
+        attributes[clauses.BACKGROUND_SLOT] = "SlotID =?= 2"
+    if spec.suspension:
+        attributes[clauses.SUSPENSION] = str(spec.suspension)
+    if spec.warm_up:
+        start.append(f"time() >= MY.{clauses.OPENS_AT}")
+    return admission_config(attributes, [*start, *clauses.suits_slot()])
+
+
+def _lines(**knobs: object) -> str:
+    return "".join(f"{knob} = {value}\n" for knob, value in knobs.items())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -19,9 +20,27 @@ class PilotError(Exception):
         self.status = status
 
 
+def say(message: str) -> None:
+    print(f"poolgate pilot: {message}", file=sys.stderr, flush=True)
+
+
 def dn_key(dn: str) -> str:
     """Payloads can read the spec, so it does not spell out everyone's DN."""
     return hashlib.sha256(dn.encode()).hexdigest()[:32]
+
+
+@dataclass
+class ContainerSpec:
+    image: str
+    holds_pilot: bool  # or else each job
+    binds: list[str]  # as apptainer takes them
+    apptainer: str
+
+
+@dataclass
+class BackgroundSpec:
+    mode: str
+    settle: int
 
 
 @dataclass
@@ -44,6 +63,15 @@ class PilotSpec:
     idle_status: int = 0  # to exit with if no job came
     verdicts: str | None = None  # the name of the collector's ad that has them
     verdict_interval: int = 60
+    is_steered: bool = False  # the frontend goes by its slots' use
+    default_job_time: int = 0
+    suspension: int = 0  # how long it may be frozen
+    container: ContainerSpec | None = None
+    background: BackgroundSpec | None = None
+
+    @property
+    def contains_jobs(self) -> bool:
+        return bool(self.container and not self.container.holds_pilot)
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)})
@@ -54,6 +82,8 @@ class PilotSpec:
             data = json.loads(path.read_bytes())
             if data.pop("format") != FORMAT_VERSION:
                 raise ValueError("it is from another version of poolgate")
+            for key, kind in (("container", ContainerSpec), ("background", BackgroundSpec)):
+                data[key] = kind(**data[key]) if data.get(key) else None
             return cls(**data)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise PilotError(f"{path} is not a pilot's spec: {error}") from None

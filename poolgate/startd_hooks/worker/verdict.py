@@ -1,40 +1,48 @@
-"""Fetch the frontend's verdict on this pilot from the collector, and pass it on to the startd."""
+"""Fetch the frontend's verdict on this pilot from the collector."""
 
 from __future__ import annotations
 
 import re
 import subprocess
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
-
-from poolgate.startd_hooks.worker.clauses import DRAINING, IO_ALLOWED, IO_UNTIL
+from typing import NamedTuple
 
 AD_TYPE = "PoolgateVerdict"
 DRAIN = -1  # any other verdict is how many I/O jobs the pilot may run
-FILE = "verdict"
+# What the admin has ordered for all of an entry's pilots.
+DRAIN_BY, FOREGROUND, BACKGROUND = "DrainBy", "Foreground", "Background"
+NO_DEADLINE = 2**40
 
 
 def pilot_attribute(name: str) -> str:
     return "Pilot_" + name.replace("-", "_")
 
 
+class Verdict(NamedTuple):
+    io_until: int = 0
+    io_allowed: int = 0
+    drain_by: int = 0  # when running jobs are handed back; 0 if it need not drain
+    foreground: bool = True
+    background: str = ""  # a mode, in place of the spec's
+
+
 class Listener:
     """If no verdict comes, the last one stays, and runs out at the time that the frontend set."""
 
-    def __init__(self, folder: Path, ad_name: str, pilot: str, seconds: int) -> None:
-        self._folder, self._seconds = folder, seconds
+    def __init__(self, ad_name: str, pilot: str, seconds: int) -> None:
+        self._seconds = seconds
         # The collector itself says who sent an ad.
         is_ours = f'Name =?= "{ad_name}" && regexp("@poolgate-", AuthenticatedIdentity) =!= true'
-        self._query = ["-subsystem", AD_TYPE, "-constraint", is_ours]
-        self._query += ["-af", "Until", f"{pilot_attribute(pilot)} ?: 0"]
+        self._query = ["-subsystem", AD_TYPE, "-constraint", is_ours, "-af", "Until"]
+        self._query += [f"{pilot_attribute(pilot)} ?: 0", f"{DRAIN_BY} ?: 0"]
+        self._query += [f"{FOREGROUND} ?: 1", f'{BACKGROUND} ?: ""']
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
-        self.must_drain = False
-        self._write(0, 0)
+        self.verdict = Verdict()
 
-    def start(self, condor_status: Path, environment: Mapping[str, str]) -> None:
+    def start(self, condor_status: Sequence[str], environment: Mapping[str, str]) -> None:
         def listen() -> None:
             while True:
                 with suppress(OSError, subprocess.TimeoutExpired):
@@ -50,21 +58,18 @@ class Listener:
         if self._thread:
             self._thread.join()
 
-    def _fetch(self, condor_status: Path, environment: Mapping[str, str]) -> None:
+    def _fetch(self, condor_status: Sequence[str], environment: Mapping[str, str]) -> None:
         done = subprocess.run(
-            [condor_status, *self._query],
+            [*condor_status, *self._query],
             env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=30,
             check=False,
         )
-        if found := re.fullmatch(rb"(\d+) (-?\d+)\s*", done.stdout):
-            self.must_drain |= int(found[2]) == DRAIN
-            self._write(int(found[1]), max(0, int(found[2])))
-
-    def _write(self, until: int, allowed: int) -> None:
-        draft = self._folder / f"{FILE}.new"
-        values = {IO_UNTIL: until, IO_ALLOWED: allowed, DRAINING: self.must_drain}
-        draft.write_text("".join(f"{name} = {value}\n" for name, value in values.items()))
-        draft.replace(self._folder / FILE)
+        if found := re.fullmatch(rb"(\d+) (-?\d+) (\d+) ([01]) ?([a-z]*)\s*", done.stdout):
+            until, own, drain_by, foreground = map(int, found.groups()[:4])
+            if not drain_by and (own == DRAIN or self.verdict.drain_by):  # a drain is not undone
+                drain_by = NO_DEADLINE
+            mode = found[5].decode()
+            self.verdict = Verdict(until, max(0, own), drain_by, bool(foreground), mode)

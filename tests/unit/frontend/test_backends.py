@@ -11,7 +11,7 @@ from poolgate.frontend.backends.interface import Context
 
 PLUGIN = """
 from poolgate.frontend.backends.local import LocalBackend
-from poolgate.policy.frontend import BackendSettings
+from poolgate.policy.backends import BackendSettings
 
 class Cloudy(LocalBackend):
     class Settings(BackendSettings):
@@ -41,4 +41,4 @@ def test_a_plugin_brings_its_own_settings(workspace, monkeypatch):
     with pytest.raises(UsageError, match=r"a\.backend\.regoin: unknown key; did you mean 'region'"):
         settings(type="cloudy", regoin="north")
     with pytest.raises(UsageError, match=r"a\.backend\.type: .* did you mean 'cloudy'"):
-        settings(type="cloud")
+        settings(type="cloudyy")

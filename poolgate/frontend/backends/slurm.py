@@ -1,0 +1,242 @@
+"""Pilots as tasks of Slurm job arrays, submitted here or through ssh.
+
+Slurm forgets a job soon after its end, so each pilot also has a file, FOLDER/TAG/ENTRY/BATCH/
+NAME.pilot, from before it is submitted until it is removed.
+"""
+
+import io
+import re
+import shlex
+import tarfile
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from poolgate.errors import PoolgateError
+from poolgate.frontend.backends.interface import Backend, Batch, Memo, Pilot, batch_of
+from poolgate.policy.backends import SlurmSettings
+from poolgate.startd_hooks.specs import MEGABYTE, TARBALL
+from poolgate.startd_hooks.worker.spec import RAN_NOTHING
+
+ARRAY_SIZE = 1000  # Slurm's default limit
+_FIELDS = (
+    "Name", "Comment", "ArrayJobID", "ArrayTaskID", "State", "SubmitTime", "StartTime", "exit_code",
+    "Reason",
+)  # fmt: skip
+_ENDED = (
+    "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "DEADLINE",
+    "OUT_OF_MEMORY", "PREEMPTED", "REVOKED",
+)  # fmt: skip
+# A job that is pending for one of these would wait for ever.
+_STUCK = (
+    "JobHeldAdmin", "JobHeldUser", "launch failed requeued held", "BadConstraints",
+    "InvalidAccount", "InvalidQOS", "PartitionConfig", "PartitionTimeLimit",
+    "AssocMaxWallDurationPerJobLimit", "QOSMaxWallDurationPerJobLimit",
+)  # fmt: skip
+_NO_FOLDER = 9  # an exit status
+_MARKER = re.compile(r"\./([^/]+)/\w+/(\w+-\d+)\.pilot:(.*)")
+_MARK = "--- poolgate ---"  # a login may print a banner
+_LIST = f"""\
+SLURM_TIME_FORMAT=%s squeue --me --noheader --array --states=all --all \
+--Format='{",".join(f"{field}:|" for field in _FIELDS)}'
+echo '{_MARK}'
+find . -name '*.pilot' -exec grep -H '' {{}} +
+"""
+
+
+class Task(NamedTuple):
+    id: str
+    state: str
+    submitted: str
+    started: str
+    exit_code: str
+    reason: str
+
+
+class SlurmBackend(Backend):
+    Settings = SlurmSettings
+
+    def pilots(self) -> list[Pilot]:
+        tasks, users = self._look()
+        # One whose file is gone has been removed, and is on its way out.
+        names = {*users, *(name for name, task in tasks.items() if task.state not in _ENDED)}
+        pilots = [_pilot(name, tasks.get(name), users.get(name)) for name in sorted(names)]
+        if failed := {p.name: p for p in pilots if p.exit_status}:
+            tails = [f'echo "{name} $(tail -n 1 {self._log(name)} 2>/dev/null)"' for name in failed]
+            for line in self._shell(tails).splitlines():
+                name, _, words = line.partition(" ")
+                if name in failed and not failed[name].detail:
+                    failed[name].detail = "".join(filter(str.isprintable, words))[:300]
+        return pilots
+
+    def submit(self, batch: Batch) -> None:
+        folder = f"{self.context.entry}/{batch.folder.name}"
+        lines = [f"mkdir -p {folder}", f"base64 -d | tar -xf - -C {folder}"]
+        files = {name: batch.folder / name for name in batch.files}
+        if tarball := files.get(TARBALL):  # it is sent once, and then shared by hard links
+            kept = f"htcondor-{tarball.stat().st_size}-{int(tarball.stat().st_mtime)}.tar.gz"
+            if self._shell([f"test ! -e {kept} || echo found"]):
+                del files[TARBALL]
+                lines.append(f"ln {kept} {folder}/{TARBALL}")
+            else:
+                lines.append(f"ln {folder}/{TARBALL} {kept} || test -e {kept}")
+                lines.append("find . -maxdepth 1 -name 'htcondor-*' -links 1 -exec rm -f {} +")
+        contents = {name: path.read_bytes() for name, path in files.items()}
+        contents["pilot.sh"] = self._batch_script(batch).encode()
+        lines.append(f"cd {folder}")
+        for first in range(0, len(batch.names), ARRAY_SIZE):
+            names = batch.names[first : first + ARRAY_SIZE]
+            markers = " ".join(f"{name}.pilot" for name in names)
+            sbatch = shlex.join(self._sbatch(batch, first, len(names)))
+            lines.append(f"for file in {markers}; do echo {quote(batch.user or '')} >$file; done")
+            lines.append(f"{sbatch} || {{ rm {markers}; {_forget_if_empty('$PWD')}; exit 1; }}")
+        self._shell(lines, _archive(contents))
+
+    def withdraw(self, names: Sequence[str]) -> None:
+        # scancel tests the state and then acts, so only a hold keeps a job from starting between.
+        if ids := self._ids(names, "PENDING"):
+            self._shell([f"scontrol hold {','.join(ids)} || true"])
+            self._shell([f"scancel --state=PENDING {' '.join(ids)} || true"])
+        tasks, _ = self._look(fresh=True)
+        self._forget(name for name in names if name in tasks and tasks[name].state == "CANCELLED")
+
+    def remove(self, names: Sequence[str]) -> None:
+        if ids := self._ids(names):
+            self._shell([f"scancel --quiet {' '.join(ids)}"])
+        self._forget(names)
+
+    def _ids(self, names: Sequence[str], state: str | None = None) -> list[str]:
+        tasks, _ = self._look(fresh=True)
+        found = (tasks[name] for name in names if name in tasks)
+        return [t.id for t in found if t.state not in _ENDED and state in (None, t.state)]
+
+    def _forget(self, names: Iterable[str]) -> None:
+        folders = {name: f"{self.context.entry}/{batch_of(name)}" for name in names}
+        lines = [f"rm -f {path}/{name}.pilot {self._log(name)}" for name, path in folders.items()]
+        if lines:
+            self._shell([*lines, *map(_forget_if_empty, set(folders.values()))])
+
+    def _log(self, name: str) -> str:
+        return f"{self.context.entry}/{batch_of(name)}/{name}.log"
+
+    def _job_name(self) -> str:
+        return f"poolgate-{self.context.frontend}-{self.context.entry}"
+
+    def _look(self, fresh: bool = False) -> tuple[dict[str, Task], dict[str, str | None]]:
+        """By name: the pilots in the queue, and the users of those that have a file."""
+        key = ("squeue", self.context.host.account_name, self._command())
+        memo = Memo() if fresh else self.context.memo
+        queue, _, files = memo.get(key, lambda: self._shell([_LIST])).partition(_MARK)
+        tasks, users = {}, {}
+        for line in queue.splitlines():
+            job_name, comment, array, index, *rest = [*line.split("|"), *[""] * 4]
+            batch, _, first = comment.partition("+")
+            if job_name == self._job_name() and batch.isalnum() and f"{first}{index}".isdigit():
+                tasks[f"{batch}-{int(first) + int(index)}"] = Task(f"{array}_{index}", *rest[:5])
+        for line in files.splitlines():
+            if (found := _MARKER.fullmatch(line)) and found[1] == self.context.entry:
+                users[found[2]] = unquote(found[3]) or None
+        return tasks, users
+
+    def _sbatch(self, batch: Batch, first: int, count: int) -> list[str]:
+        entry, settings = batch.entry, self.settings
+        given = {option.partition("=")[0] for option in settings.options}
+        takes_memory = given.isdisjoint({"--mem-per-cpu", "--mem-per-gpu"})
+        return [
+            "sbatch",
+            "--nodes=1",
+            "--ntasks=1",
+            f"--cpus-per-task={entry.cpus}",
+            *[f"--mem={entry.memory // MEGABYTE}M"] * takes_memory,
+            *[f"--gres=gpu:{entry.gpus}"] * bool(entry.gpus),
+            f"--time={-(-entry.walltime // 60)}",
+            *[f"--partition={settings.partition}"] * bool(settings.partition),
+            *settings.options,
+            f"--job-name={self._job_name()}",
+            f"--comment={batch.folder.name}+{first}",
+            f"--array=0-{count - 1}",
+            "--no-requeue",
+            "--output=/dev/null",
+            "pilot.sh",
+            str(first),
+        ]
+
+    def _batch_script(self, batch: Batch) -> str:
+        lines = [
+            "#!/bin/bash",
+            f"name={batch.folder.name}-$(($1 + SLURM_ARRAY_TASK_ID))",
+            f'test -e "$name.pilot" || exit {_NO_FOLDER}',
+            'exec >"$name.log" 2>&1',
+            *self.settings.setup,
+            'cd "$SLURM_SUBMIT_DIR"',
+            # So that `scancel --batch --signal=TERM` reaches the pilot, which drains.
+            f'exec python3 {shlex.join(batch.command)} "$name"',
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _command(self) -> str:
+        """A shell in our folder, with none of the frontend's environment for jobs to inherit."""
+        settings = self.settings
+        folder = f"{settings.folder or '$HOME/.poolgate/pilots'}/{self.context.frontend}"
+        named = shlex.join(f"{name}={value}" for name, value in settings.environment.items())
+        kept = 'HOME="$HOME" PATH="$PATH" ${SLURM_CONF:+SLURM_CONF="$SLURM_CONF"}'
+        return f'umask 077; mkdir -p "{folder}"; cd "{folder}"; exec env -i {kept} {named} sh -e'
+
+    def _shell(self, lines: Sequence[str], data: bytes = b"") -> str:
+        """Everything goes through stdin, so no token is on a command line."""
+        script = "\n".join([f"echo '{_MARK}'", "{", *lines, "} <<'END'", b64encode(data).decode()])
+        command = ["sh", "-ec", self._command()]
+        if destination := self.settings.ssh:
+            command = ["ssh", "-o", "BatchMode=yes", "-T", destination, shlex.join(command)]
+        host = self.context.host
+        if not host.find(command[0]):
+            raise PoolgateError(f"{command[0]} is not on PATH; install it")
+        done = host.attempt(*command, stdin=f"{script}\nEND\n")
+        if done.returncode:
+            raise PoolgateError(f"Slurm at {destination or 'this host'}: {done.stderr.strip()}")
+        return done.stdout.partition(f"{_MARK}\n")[2]
+
+
+def _forget_if_empty(folder: str) -> str:
+    return f'ls "{folder}"/*.pilot >/dev/null 2>&1 || rm -rf "{folder}"'
+
+
+def _archive(contents: dict[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, content in contents.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = len(content), 0o600
+            archive.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
+
+
+def _pilot(name: str, task: Task | None, user: str | None) -> Pilot:
+    if not task:  # it counts as a failure only if it never joined
+        return Pilot(name, "done", 0, user, RAN_NOTHING)
+    is_queued = task.state == "PENDING"
+    since = int(task.started if task.started.isdigit() and not is_queued else task.submitted)
+    pilot = Pilot(name, "queued" if is_queued else "running", since, user)
+    if is_queued and task.reason in _STUCK:
+        pilot.state, pilot.detail = "failed", f"Slurm will not start it: {task.reason}"
+    elif task.state == "COMPLETING":
+        pilot.state = "leaving"
+    elif task.state in ("COMPLETED", "FAILED"):
+        pilot.state, pilot.exit_status = "done", _exit_status(task.exit_code)
+        if pilot.exit_status == _NO_FOLDER:
+            pilot.detail = "its worker does not see the backend's `folder`"
+    elif task.state in ("CANCELLED", "PREEMPTED"):
+        pilot.state, pilot.exit_status = "done", RAN_NOTHING
+        pilot.detail = f"Slurm says {task.state}"
+    elif task.state in _ENDED:
+        pilot.state, pilot.detail = "failed", f"Slurm says {task.state}"
+    return pilot
+
+
+def _exit_status(text: str) -> int:
+    """squeue prints STATUS:SIGNAL, or in old versions what wait() gave."""
+    status, _, signal = text.partition(":")
+    if signal:
+        return int(status) or -int(signal)
+    return -(int(text) & 127) or int(text) >> 8
