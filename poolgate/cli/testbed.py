@@ -7,7 +7,7 @@ import click
 from poolgate.cli.options import dry_run_option
 from poolgate.errors import PoolgateError
 from poolgate.testbed.accounts import CE_ACCOUNTS, PEOPLE
-from poolgate.testbed.testbed import DESCRIPTION, POOLS, Testbed
+from poolgate.testbed.testbed import DESCRIPTION, POOLS, SLURM, Testbed
 
 dir_option = click.option(
     "--dir",
@@ -26,9 +26,10 @@ def testbed() -> None:
 
 
 @testbed.command()
+@click.option("--slurm", is_flag=True, help="Also start a Slurm cluster, with apptainer.")
 @dir_option
 @dry_run_option
-def up(root: Path, dry_run: bool) -> None:
+def up(root: Path, slurm: bool, dry_run: bool) -> None:
     """Start the pools, and leave them running."""
     from poolgate.testbed.layout import create
 
@@ -39,7 +40,7 @@ def up(root: Path, dry_run: bool) -> None:
         return
     bed = create(root)
     try:
-        bed.start(attached=False)
+        bed.start(*POOLS, *[SLURM] * slurm, attached=False)
     except BaseException:
         bed.stop()
         raise

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from poolgate.errors import PoolgateError
 from poolgate.testbed.accounts import FRONTEND, PEOPLE, dn_of
 from poolgate.testbed.credentials import AUDIENCE, ISSUER, Certificate, TokenIssuer, person_name
 from poolgate.testbed.installation import find_or_unpack
+from poolgate.testbed.ports import reserve_port
 from poolgate.testbed.testbed import DESCRIPTION, POOLS, Pool, Testbed
 
 SITE = "T3_US_FNALLPC"
@@ -66,20 +66,6 @@ def _create(root: Path, fast: bool) -> Testbed:
     _create_credentials(testbed, issuer)
     _create_policy(testbed)
     return testbed
-
-
-def reserve_port() -> int:
-    """A port that the kernel gives to nobody else for a minute, though a server can ask for it.
-
-    One that was merely free could go to another process before ours has started.
-    """
-    with (
-        socket.create_server(("127.0.0.1", 0)) as server,
-        socket.create_connection(server.getsockname()),
-    ):
-        server.accept()[0].close()  # the side that closes first stays in TIME_WAIT
-        port: int = server.getsockname()[1]
-        return port
 
 
 def _create_pool(testbed: Testbed, pool: Pool, issuer: TokenIssuer, fast: bool) -> None:

@@ -15,7 +15,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from poolgate.testbed.testbed import Testbed
+from poolgate.testbed.testbed import SLURM, Testbed
 
 _PR_SET_CHILD_SUBREAPER = 36
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
@@ -33,13 +33,13 @@ def supervise(testbed: Testbed, attached: bool, pools: list[str]) -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         if attached:
             threading.Thread(target=_stop_at_end_of_input, args=(stop,), daemon=True).start()
-        for pool in pools:
-            master = str(testbed.installation.release_dir / "sbin/condor_master")
-            subprocess.Popen(
-                [*testbed.accounts.command_prefix(None), master, "-f"],
-                env=testbed.environment(pool),
-                stdin=subprocess.DEVNULL,
-            )
+        master = [str(testbed.installation.release_dir / "sbin/condor_master"), "-f"]
+        commands = [(master, testbed.environment(pool)) for pool in pools if pool != SLURM]
+        if SLURM in pools:
+            commands += [(each, {"PATH": os.defpath}) for each in testbed.cluster.daemons()]
+        for command, environment in commands:
+            prefix = testbed.accounts.command_prefix(None)
+            subprocess.Popen([*prefix, *command], env=environment, stdin=subprocess.DEVNULL)
         stop.wait()
     finally:
         _kill_descendants()

@@ -13,10 +13,12 @@ from pathlib import Path
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
 from poolgate.testbed.accounts import Accounts
+from poolgate.testbed.cluster import Cluster
 from poolgate.testbed.installation import Installation
 from poolgate.waiting import wait_for
 
 POOLS = ("submit", "ce", "site", "gateway")
+SLURM = "slurm"  # can be started as if it were a pool
 DESCRIPTION = "testbed.json"
 _NOT_INHERITED = ("_CONDOR_", "CONDOR_", "X509_", "BEARER_TOKEN", "POOLGATE_CONFIG", "XDG_")
 
@@ -59,10 +61,12 @@ class Testbed:
         self.www = root / "www"
         self.policy = root / "poolgate.yaml"
         self.accounts = Accounts(root)
+        self.cluster = Cluster(root / SLURM)
         self._supervisor: subprocess.Popen[bytes] | None = None
 
     def environment(self, pool: str, user: str | None = None) -> dict[str, str]:
         kept = {k: v for k, v in os.environ.items() if not k.upper().startswith(_NOT_INHERITED)}
+        tools = [self.installation.tools, str(self.cluster.tools)]
         ours = {
             "CONDOR_CONFIG": str(self.pools[pool].folder / "condor_config"),
             "POOLGATE_CONFIG": str(self.policy),
@@ -71,7 +75,7 @@ class Testbed:
             "POOLGATE_STATE_DIR": str(self.root / "state"),
             "POOLGATE_ETC": str(self.root / "etc"),
             "PATH": os.pathsep.join(
-                [self.installation.tools, str(Path(sys.executable).parent), kept.get("PATH", "")]
+                [*tools, str(Path(sys.executable).parent), kept.get("PATH", "")]
             ),
             "HOME": str(self.accounts.home(user) if user else self.root),
         }
@@ -105,6 +109,8 @@ class Testbed:
     def start(self, *pools: str, attached: bool = True) -> None:
         """Boot these pools, or all. If attached, they stop with this process, however it ends."""
         pools = pools or POOLS
+        if SLURM in pools:
+            self.cluster.create()
         mode = "attached" if attached else "detached"
         with open(self.root / "supervisor.log", "ab") as log, open(self._pid_file, "w") as lock:
             # The supervisor inherits the lock: while it is held, the pid in the file is its own.
@@ -149,7 +155,9 @@ class Testbed:
         if not self.is_running():
             said = (self.root / "supervisor.log").read_text()
             raise PoolgateError(f"the testbed stopped while booting:\n{said}")
-        wanted = [(pool, ["-schedd", self.pools[pool].schedd]) for pool in pools]
+        if SLURM in pools and "idle" not in self.run("sinfo", "-h", "-o", "%t").stdout:
+            return False
+        wanted = [(pool, ["-schedd", self.pools[pool].schedd]) for pool in pools if pool != SLURM]
         wanted += [("site", ["-startd"])] * ("site" in pools)
         return all(
             self.host(pool).attempt("condor_status", *kind, "-af", "Name").stdout

@@ -5,6 +5,7 @@ import pytest
 
 from poolgate.testbed.layout import temporary_testbed
 from tests.e2e.gateway_pools import GatewayPools
+from tests.e2e.hpc_pools import HpcPools
 from tests.e2e.pilot_pools import PilotPools
 from tests.e2e.pools import Pools
 from tests.e2e.web_server import web_server
@@ -41,6 +42,12 @@ def pilots(root):
 def one_pool(root):
     """The same with the submit side alone, for local pilots."""
     yield from started(PilotPools, "pilots.yaml", "submit")
+
+
+@pytest.fixture
+def hpc(root):
+    """The submit side, and a Slurm cluster for its entry."""
+    yield from started(HpcPools, "pilots.yaml", "submit", "slurm")
 
 
 @pytest.fixture

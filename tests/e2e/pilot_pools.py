@@ -5,10 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import uuid
 from contextlib import suppress
 
 from poolgate.testbed.jobs import fill_site
 from poolgate.testbed.layout import PILOT_SITE
+from poolgate.waiting import wait_for
 from tests.e2e.pools import Pools
 
 
@@ -42,6 +44,35 @@ class PilotPools(Pools):
 
     def job(self, user, *lines, site=PILOT_SITE, **options):
         return self.submit(user, f'+DESIRED_Sites = "{site}"', *lines, **options)
+
+    def script(self, user, text, *lines):
+        """A job that runs this shell script."""
+        path = self.bed.accounts.home(user) / f"{uuid.uuid4().hex[:8]}.sh"
+        path.write_text(f"#!/bin/sh\n{text}\n")
+        path.chmod(0o755)
+        return self.job(user, f"executable = {path}", *lines)
+
+    @property
+    def gates(self):
+        (self.bed.root / "gates").mkdir(exist_ok=True)
+        (self.bed.root / "gates").chmod(0o777)
+        return self.bed.root / "gates"
+
+    def gated_job(self, user, name, *lines):
+        """It says when it has started, and ends when its gate is opened."""
+        gate = self.gates / name
+        waits = f"echo >>{gate}.started; until test -e {gate}; do sleep 0.2; done; echo finished"
+        return self.script(user, waits, *lines)
+
+    def wait_started(self, name, times=1):
+        path = self.gates / f"{name}.started"
+        wait_for(f"{name} to start", lambda: path.exists() and path.stat().st_size >= times)
+
+    def past(self, job, *expressions):
+        """Once it has left the queue."""
+        host = self.bed.host("submit")
+        read = lambda: host.past_values(job.constraint, expressions, "ClusterId < 0")  # noqa: E731
+        return list(wait_for(f"job {job.id} to end", read)[0])
 
     def fill_site(self):
         fill_site(self.bed)

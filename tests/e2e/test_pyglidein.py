@@ -4,7 +4,7 @@ import sys
 
 import requests
 
-from poolgate.testbed.layout import reserve_port
+from poolgate.testbed.ports import reserve_port
 from poolgate.waiting import wait_for
 
 SECRETS = {"a": "a" * 32, "b": "b" * 32}

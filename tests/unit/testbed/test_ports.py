@@ -1,6 +1,6 @@
 import socket
 
-from poolgate.testbed.layout import reserve_port
+from poolgate.testbed.ports import reserve_port
 
 
 def test_a_reserved_port_goes_only_to_a_server_that_asks_for_it():
