@@ -7,11 +7,16 @@ import subprocess
 import sys
 import uuid
 from contextlib import suppress
+from functools import partial
 
 from poolgate.testbed.jobs import fill_site
 from poolgate.testbed.layout import PILOT_SITE
 from poolgate.waiting import wait_for
 from tests.e2e.pools import Pools
+
+
+def _starts_if_idle(job):
+    return job.values("NumJobStarts", where="JobStatus == 1")
 
 
 class PilotPools(Pools):
@@ -130,7 +135,8 @@ class PilotPools(Pools):
     def assert_never_started(self, *jobs):
         self.wait_for_negotiation()
         for job in jobs:
-            assert job.values("JobStatus", "NumJobStarts") == ["1", "0"], job.id
+            # One that a claim has refused shows as running for ten seconds.
+            assert wait_for(f"job {job.id} to be idle", partial(_starts_if_idle, job), 30) == ["0"]
 
     def _stop_local_pilots(self):
         for path in self.bed.root.glob("state/frontend/backends/*/*/pid"):

@@ -60,6 +60,24 @@ def test_the_two_kinds_never_cross_and_each_slot_has_a_switch(one_pool):
     waiting.wait_for_output()
 
 
+def test_background_jobs_follow_each_other_on_a_claim_until_the_slot_shuts(one_pool):
+    pools = one_pool
+    start(pools, "always")
+    first, second, third = (
+        pools.gated_job("bob", name, BACKGROUND, "request_cpus = 2") for name in "123"
+    )
+    pools.wait_started("1")
+    (pools.gates / "1").touch()
+    pools.wait_started("2")
+    log = pools.bed.pools["submit"].folder / "log/SchedLog"
+    assert f"switching to job {second.id}" in log.read_text()
+    pools.poolgate("frontend", "switch", "tamu", "--background", "off")
+    wait_for_room(pools, 0)
+    (pools.gates / "2").touch()
+    assert (first.wait_for_output(), second.wait_for_output()) == ("finished", "finished")
+    pools.assert_never_started(third)
+
+
 def test_a_drain_lets_jobs_finish_and_background_jobs_fill_it(one_pool):
     pools = one_pool
     keeper = start(pools, "drain")

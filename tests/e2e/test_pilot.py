@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import pytest
+
+from poolgate.testbed.accounts import dn_of
 from poolgate.waiting import wait_for
 from tests.e2e.pools import RUNS_LONG
 
@@ -83,3 +86,24 @@ def test_pilot_run_refuses_root(pilots):
     pilots.install("schedd", "central-manager")
     token = pilots.token("dave")
     assert "as root" in pilots.poolgate("pilot", "run", "--token", token, status=2).stderr
+
+
+@pytest.mark.parametrize("token_for", [("--shared",), ("--user", "bob")])
+def test_a_claim_is_reused_until_its_user_is_banned(one_pool, token_for):
+    pools = one_pool
+    pools.append("banned.txt", "# nobody")
+    pools.policy["lists"]["banned"] = {"source": "banned.txt"}
+    pools.policy["identity"]["ban"] = ["banned"]
+    pools.install("schedd", "central-manager")
+    _, second, third = (pools.gated_job("bob", name) for name in "123")
+    pools.start_pilot("dave", "--cpus", "1", token_for=token_for)
+    (pools.gates / "1").touch()
+    pools.wait_started("2")
+    log = pools.bed.pools["submit"].folder / "log/SchedLog"
+    assert f"switching to job {second.id}" in log.read_text()
+
+    pools.append("banned.txt", dn_of("bob"))
+    pools.poolgate("lists", "refresh")
+    (pools.gates / "2").touch()
+    second.wait_for_output()
+    pools.assert_never_started(third)
