@@ -18,8 +18,8 @@ def openstack_api(secret):
     def log_in():
         if request.json["auth"]["identity"]["application_credential"]["secret"] != secret:
             abort(401)
-        endpoint = {"interface": "public", "region": "RegionOne", "url": f"{cloud.url}/nova"}
-        catalog = [{"type": "compute", "name": "nova", "endpoints": [endpoint]}]
+        endpoint = {"interface": "public", "region": "cern", "url": f"{cloud.url}/nova"}
+        catalog = [{"type": "compute", "name": "compute", "endpoints": [endpoint]}]
         token = {"expires_at": "2099-01-01T00:00:00Z", "catalog": catalog, "roles": []}
         return {"token": token}, 201, {"X-Subject-Token": "a-token"}
 

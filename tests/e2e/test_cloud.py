@@ -110,6 +110,15 @@ def test_a_vm_that_never_joins_is_deleted_and_the_entry_backs_off(one_pool, ec2)
     assert (instances(ec2, "terminated"), instances(ec2, "running")) == ([vm], [])
 
 
+def test_a_vm_that_the_cloud_ends_at_its_start_counts_as_a_failure(one_pool, ec2):
+    one_pool.job("bob")
+    one_pool.cycle()
+    ec2.terminate_instances(InstanceIds=instances(ec2, "running"))
+    entry = entry_of(one_pool)
+    assert entry["state"] == "back-off" and "is terminated" in entry["detail"]
+    assert one_pool.plan()["entries"]["tamu"]["present"] == 0
+
+
 def test_a_cloud_that_is_down_is_unknown(one_pool):
     url = f"http://127.0.0.1:{reserve_port()}"
     use_cloud(one_pool, provider="ec2", region="eu-west-1", url=url, image="ami-1", size="m5.large")
@@ -138,7 +147,7 @@ def test_openstack_is_read_page_by_page_and_its_states_are_told_apart(one_pool):
             server["status"] = status
         entry = entry_of(pools)
         assert entry["state"] == "back-off"
-        assert "No valid host" in entry["detail"] or "powered off" in entry["detail"]
+        assert "No valid host" in entry["detail"]
         assert [s["status"] for s in cloud.servers.values()] == ["SUSPENDED", "ACTIVE", "BUILD"]
 
         pools.poolgate("frontend", "drain", "tamu")

@@ -43,16 +43,15 @@ def test_a_job_in_its_own_container_cannot_reach_the_token(hpc):
     # These have the starter do the reading.
     link = hpc.script("bob", f"ln -s {token} stolen", "transfer_output_files = stolen")
     named = hpc.job("bob", f"transfer_output_files = {token}")
-    copies = ('+PreCmd = "/bin/cp"', f'+PreArguments = "{token} {hpc.gates}/stolen"')
-    before = hpc.job("bob", *copies)
+    copies = ('+PreCmd = "/bin/cp"', f'+PreArguments = "{token} /etc/testbed-image {hpc.gates}"')
+    hpc.job("bob", *copies)
 
     assert direct.wait_for_output().split() == ["from-cvmfs", "/etc/testbed-image", "frontend"]
     for job in (link, named):
         reason = hpc.wait_at("submit", job, "HoldReason", where="JobStatus == 5")
         assert "No such file" in reason[0]
-    wait_for("the pre-command", lambda: before.values("NumShadowStarts") != ["undefined"])
-    wait_for("its end", lambda: before.values("JobStatus") != ["2"])
-    assert not (hpc.gates / "stolen").exists()
+    wait_for("the pre-command", (hpc.gates / "testbed-image").exists)
+    assert not (hpc.gates / token.name).exists()
     (hpc.gates / "neighbour").touch()
     assert neighbour.wait_for_output() == "finished"
 
@@ -70,6 +69,14 @@ def test_a_whole_pilot_runs_in_the_image_through_ssh(hpc):
     hpc.wait_for_slurm("COMPLETED")
     assert hpc.cycle()["entries"]["tamu"]["state"] == "ok"
     assert not hpc.files()
+
+
+def test_a_cluster_that_cannot_be_reached_leaves_another_alone(hpc):
+    hpc.use_ssh()
+    hpc.entries["other"] = hpc.entry | {"backend": hpc.backend | {"ssh": "unknown-host"}}
+    hpc.install()
+    states = {name: entry["state"] for name, entry in hpc.cycle()["entries"].items()}
+    assert states == {"tamu": "ok", "other": "unknown"}
 
 
 def test_pilots_go_as_one_array_and_only_queued_ones_are_withdrawn(hpc):
@@ -93,7 +100,7 @@ def test_what_slurm_or_the_container_refuses_is_named(hpc):
     hpc.install()
     broken = {
         "partition": ({"backend": hpc.backend | {"partition": "nope"}}, "nvalid partition"),
-        "time": ({"walltime": "3d"}, "PartitionTimeLimit"),
+        "time": ({"walltime": "3d"}, "will not start it: Partition"),
         "image": ({"container": {"image": "/no/image.sif"}}, "has no /no/image.sif"),
         "cvmfs": ({"container": hpc.container | {"cvmfs": "no.example"}}, "/cvmfs/no.example"),
         "leaky": (
@@ -166,7 +173,11 @@ def test_a_job_under_slurm_ends_as_it_would_elsewhere(hpc):
     (hpc.gates / "wrapper").chmod(0o755)
     hpc.append("pilot.conf", f"GATES = {hpc.gates}\nUSER_JOB_WRAPPER = $(GATES)/wrapper")
     hpc.backend["setup"] = f"export POOLGATE_PILOT_CONFIG={hpc.bed.root}/pilot.conf"
+    hpc.entry["background"] = {"mode": "always"}
     hpc.install()
+    behind = hpc.script("bob", "sleep 3; chrt -p $$", "+PoolgateBackground = true")
+    (hpc.gates / "broken").write_text("#!/no/such/interpreter\n")
+    broken = hpc.job("bob", f"executable = {hpc.gates}/broken", "error = broken.err")
     status = hpc.script("bob", "exit 143")
     signalled = hpc.script("bob", "kill -USR1 $$")
     settings = hpc.script(
@@ -176,6 +187,8 @@ def test_a_job_under_slurm_ends_as_it_would_elsewhere(hpc):
     assert hpc.past(status, "ExitBySignal", "ExitCode") == ["false", "143"]
     assert hpc.past(signalled, "ExitBySignal", "ExitSignal") == ["true", str(signal.SIGUSR1.value)]
     assert settings.wait_for_output() == "yes /my/libs"
+    assert hpc.past(broken, "ExitCode") in (["126"], ["127"])
+    assert "SCHED_IDLE" in behind.wait_for_output()
 
 
 def test_a_contained_job_outlives_a_restart_of_its_schedd(hpc):
@@ -210,6 +223,7 @@ def keepalive_timers(pid):
 def test_a_frozen_pilot_finishes_its_job_with_one_start(hpc, schedd_restarts):
     """An ordinary pilot is frozen with it, and they thaw when that one has lost its job."""
     hpc.append("pilot.conf", "STARTER_UPDATE_INTERVAL = 2\nSTARTER_UPDATE_INTERVAL_TIMESLICE = 1")
+    hpc.append("pilot.conf", "MAX_TIME_SKIP = $(MAX_TIME_SKIP:2)")  # as a default
     hpc.backend["setup"] = f"export POOLGATE_PILOT_CONFIG={hpc.bed.root}/pilot.conf"
     hpc.entries["plain"] = hpc.entry | {"site": "Plain"}
     hpc.entry["suspendable"] = "24h"
@@ -249,6 +263,7 @@ def test_a_frozen_pilot_finishes_its_job_with_one_start(hpc, schedd_restarts):
     assert hpc.past(job, "NumJobStarts", "ExitCode") == ["1", "0"]
     assert job.wait_for_output() == "finished"
     assert (hpc.gates / "patient.started").read_text() == "\n"
+    hpc.job("bob").wait_for_output()  # and the pilot goes on
 
 
 BACKUP = """

@@ -69,5 +69,5 @@ def _pilot(machine: "Machine") -> Pilot:
     pilot = Pilot(machine.tags[_PILOT], machine.state, machine.created, unquote(user) or None)
     pilot.detail = machine.fault
     if machine.state == "done":  # it counts as a failure only if it never joined
-        pilot.exit_status, pilot.detail = RAN_NOTHING, f"the VM {machine.id} powered off"
+        pilot.exit_status = RAN_NOTHING
     return pilot

@@ -18,7 +18,12 @@ from poolgate.policy.backends import CloudSettings
 
 _FRONTEND = "poolgate-frontend"
 # Any other state, such as a suspension, counts as running.
-_STATES: dict[str, State] = {"pending": "queued", "stopped": "done", "error": "failed"}
+_STATES: dict[str, State] = {
+    "pending": "queued",
+    "stopped": "done",
+    "terminated": "done",
+    "error": "failed",
+}
 
 
 @dataclass
@@ -40,8 +45,7 @@ class Cloud(ABC):
 
     def machines(self, frontend: str) -> list[Machine]:
         with self._reporting():
-            nodes = [node for node in self._list(frontend) if node.state != "terminated"]
-        found = [self._machine(node) for node in nodes]
+            found = [self._machine(node) for node in self._list(frontend)]
         return [machine for machine in found if machine.tags.get(_FRONTEND) == frontend]
 
     def create(self, name: str, frontend: str, tags: dict[str, str], user_data: bytes) -> None:
@@ -68,8 +72,9 @@ class Cloud(ABC):
             state = "leaving"
         tags = extra.get("tags") or extra.get("metadata") or {}
         machine = Machine(node.id, state, node.created_at.timestamp(), tags)
-        if state == "failed":
-            machine.fault = f"the VM failed: {(extra.get('fault') or {}).get('message')}"
+        if state in ("failed", "done"):
+            cause = (extra.get("fault") or {}).get("message") or extra.get("reason")
+            machine.fault = f"the VM {node.id} is {node.state}" + f": {cause}" * bool(cause)
         return machine
 
     @contextmanager
@@ -139,6 +144,12 @@ class Ec2(Cloud):
         driver.connection.connect()
         return driver
 
+    def delete(self, machine: Machine) -> None:
+        """EC2 lists it for another hour, and it should count as failed only once."""
+        super().delete(machine)
+        with self._reporting():
+            self._driver.ex_delete_tags(machine, {_FRONTEND: machine.tags[_FRONTEND]})
+
     def _list(self, frontend: str) -> Any:
         return self._driver.list_nodes(ex_filters={f"tag:{_FRONTEND}": frontend})
 
@@ -152,12 +163,16 @@ class OpenStack(Cloud):
     max_user_data = 65535 // 4 * 3  # its limit is on the base64
 
     def _connect(self, timeout: int) -> Any:
-        driver = OpenStack_2_NodeDriver(  # type: ignore[no-untyped-call]
+        driver: Any = OpenStack_2_NodeDriver(  # type: ignore[no-untyped-call]
             self._settings.key,
             self._secret,
             ex_force_auth_url=str(self._settings.url).rstrip("/").removesuffix("/v3"),
             ex_force_auth_version="3.x_appcred",
-            ex_force_service_region=self._settings.region,
+        )
+        # libcloud would insist on the names RegionOne and nova.
+        driver.connection.service_region, driver.connection.service_name = (
+            self._settings.region,
+            None,
         )
         driver.connection.timeout = timeout
         return driver

@@ -1,18 +1,16 @@
 """What the frontend asks of a backend."""
 
-import threading
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 from poolgate.condor.host import Host
+from poolgate.memo import Memo
 from poolgate.policy.backends import BackendSettings
 from poolgate.policy.frontend import CredentialFile, EntrySpec
 
-T = TypeVar("T")
 State = Literal["queued", "running", "leaving", "done", "failed"]
 
 
@@ -47,26 +45,6 @@ class Batch:
 def batch_of(pilot: str) -> str:
     """A pilot's name is its batch's, a dash, and a number from 0."""
     return pilot.partition("-")[0]
-
-
-class Memo:
-    """Lets entries that share a queue read it once."""
-
-    def __init__(self) -> None:
-        self._results: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, threading.Lock] = defaultdict(threading.Lock)
-
-    def get(self, key: Hashable, read: Callable[[], T]) -> T:
-        with self._locks[key]:
-            if key not in self._results:
-                try:
-                    self._results[key] = read()
-                except Exception as error:
-                    self._results[key] = error
-        result: T | Exception = self._results[key]
-        if isinstance(result, Exception):
-            raise result
-        return result
 
 
 @dataclass(frozen=True)

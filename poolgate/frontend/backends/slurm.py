@@ -14,7 +14,8 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from poolgate.errors import PoolgateError
-from poolgate.frontend.backends.interface import Backend, Batch, Memo, Pilot, batch_of
+from poolgate.frontend.backends.interface import Backend, Batch, Pilot, batch_of
+from poolgate.memo import Memo
 from poolgate.policy.backends import SlurmSettings
 from poolgate.startd_hooks.specs import MEGABYTE, TARBALL
 from poolgate.startd_hooks.worker.spec import RAN_NOTHING
@@ -71,27 +72,29 @@ class SlurmBackend(Backend):
         return pilots
 
     def submit(self, batch: Batch) -> None:
-        folder = f"{self.context.entry}/{batch.folder.name}"
-        lines = [f"mkdir -p {folder}", f"base64 -d | tar -xf - -C {folder}"]
+        folder, arriving = f"{self.context.entry}/{batch.folder.name}", f"new.{batch.folder.name}"
         files = {name: batch.folder / name for name in batch.files}
+        lines = [f"trap 'cd \"$home\"; {_forget_if_empty(folder)}' EXIT"]
+        lines += ["home=$PWD", f"mkdir -p {self.context.entry}", f"mv {arriving} {folder}"]
         if tarball := files.get(TARBALL):  # it is sent once, and then shared by hard links
             kept = f"htcondor-{tarball.stat().st_size}-{int(tarball.stat().st_mtime)}.tar.gz"
             if self._shell([f"test ! -e {kept} || echo found"]):
                 del files[TARBALL]
                 lines.append(f"ln {kept} {folder}/{TARBALL}")
-            else:
-                lines.append(f"ln {folder}/{TARBALL} {kept} || test -e {kept}")
+            else:  # some file systems have none, and then get it each time
+                lines.append(f"ln {folder}/{TARBALL} {kept} 2>/dev/null || true")
                 lines.append("find . -maxdepth 1 -name 'htcondor-*' -links 1 -exec rm -f {} +")
         contents = {name: path.read_bytes() for name, path in files.items()}
         contents["pilot.sh"] = self._batch_script(batch).encode()
+        self._upload(arriving, contents)
         lines.append(f"cd {folder}")
         for first in range(0, len(batch.names), ARRAY_SIZE):
             names = batch.names[first : first + ARRAY_SIZE]
             markers = " ".join(f"{name}.pilot" for name in names)
             sbatch = shlex.join(self._sbatch(batch, first, len(names)))
             lines.append(f"for file in {markers}; do echo {quote(batch.user or '')} >$file; done")
-            lines.append(f"{sbatch} || {{ rm {markers}; {_forget_if_empty('$PWD')}; exit 1; }}")
-        self._shell(lines, _archive(contents))
+            lines.append(f"{sbatch} || {{ rm {markers}; exit 1; }}")
+        self._shell(lines)
 
     def withdraw(self, names: Sequence[str]) -> None:
         # scancel tests the state and then acts, so only a hold keeps a job from starting between.
@@ -125,7 +128,7 @@ class SlurmBackend(Backend):
 
     def _look(self, fresh: bool = False) -> tuple[dict[str, Task], dict[str, str | None]]:
         """By name: the pilots in the queue, and the users of those that have a file."""
-        key = ("squeue", self.context.host.account_name, self._command())
+        key = ("squeue", self.settings.ssh, self.context.host.account_name, self._command())
         memo = Memo() if fresh else self.context.memo
         queue, _, files = memo.get(key, lambda: self._shell([_LIST])).partition(_MARK)
         tasks, users = {}, {}
@@ -183,19 +186,29 @@ class SlurmBackend(Backend):
         kept = 'HOME="$HOME" PATH="$PATH" ${SLURM_CONF:+SLURM_CONF="$SLURM_CONF"}'
         return f'umask 077; mkdir -p "{folder}"; cd "{folder}"; exec env -i {kept} {named} sh -e'
 
-    def _shell(self, lines: Sequence[str], data: bytes = b"") -> str:
-        """Everything goes through stdin, so no token is on a command line."""
-        script = "\n".join([f"echo '{_MARK}'", "{", *lines, "} <<'END'", b64encode(data).decode()])
-        command = ["sh", "-ec", self._command()]
+    def _upload(self, folder: str, contents: dict[str, bytes]) -> None:
+        """Through stdin, so that no token is on a command line."""
+        script = (  # a lost connection may have left an earlier one
+            "find . -maxdepth 1 -name 'new.*' -mmin +60 -exec rm -rf {} +; "
+            f"mkdir {folder}; base64 -d | tar -xf - -C {folder} || {{ rm -rf {folder}; exit 1; }}"
+        )
+        self._run(f"-c {shlex.quote(script)}", b64encode(_archive(contents)).decode())
+
+    def _shell(self, lines: Sequence[str]) -> str:
+        script = "\n".join([f"echo '{_MARK}'", "{", *lines, "} </dev/null\n"])
+        return self._run("-s", script).partition(f"{_MARK}\n")[2]
+
+    def _run(self, arguments: str, stdin: str) -> str:
+        command = ["sh", "-ec", f"{self._command()} {arguments}"]
         if destination := self.settings.ssh:
             command = ["ssh", "-o", "BatchMode=yes", "-T", destination, shlex.join(command)]
         host = self.context.host
         if not host.find(command[0]):
             raise PoolgateError(f"{command[0]} is not on PATH; install it")
-        done = host.attempt(*command, stdin=f"{script}\nEND\n")
+        done = host.attempt(*command, stdin=stdin)
         if done.returncode:
             raise PoolgateError(f"Slurm at {destination or 'this host'}: {done.stderr.strip()}")
-        return done.stdout.partition(f"{_MARK}\n")[2]
+        return done.stdout
 
 
 def _forget_if_empty(folder: str) -> str:
