@@ -1,4 +1,5 @@
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,13 @@ import click
 
 from poolgate.cli.options import current_policy, dry_run_option, duration, policy_option
 from poolgate.condor.host import Host
+from poolgate.errors import UsageError
 from poolgate.frontend import by_hand
+from poolgate.signals import Signals
 from poolgate.startd_hooks.packaging import build_tarball
+from poolgate.startd_hooks.worker.readers import Readers
 from poolgate.startd_hooks.worker.run import run_pilot
-from poolgate.startd_hooks.worker.spec import REFUSED, PilotError
+from poolgate.startd_hooks.worker.spec import REFUSED, PilotError, ReadersSpec
 
 
 def _entry_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -57,6 +61,21 @@ def run(token: Path, dry_run: bool, **options: Any) -> None:
         click.echo(f"error: {error}", err=True)
         status = error.status
     raise SystemExit(status if status <= REFUSED else 1)
+
+
+@pilot.command()
+@policy_option
+def watch() -> None:
+    """Run the readers of monitor.workers on a worker that has no pilot, until interrupted.
+
+    Example: poolgate pilot watch
+    """
+    if not (settings := current_policy()[0].monitor.workers):
+        raise UsageError("the policy has no monitor.workers; see docs/monitoring.md")
+    readers, signals = Readers(ReadersSpec(**dict(settings)), None), Signals(reload_on=None)
+    while not signals.should_stop:
+        readers.look_if_due(master=0)
+        signals.sleep_until(time.monotonic() + settings.interval)
 
 
 @pilot.command()

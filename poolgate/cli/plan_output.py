@@ -1,12 +1,12 @@
 """Print a plan, alone or with the live state that it was made from."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from poolgate.cli.output import print_json, print_table
 from poolgate.frontend.plan import Plan
+from poolgate.frontend.summary import summarise
 
 if TYPE_CHECKING:
     from poolgate.frontend.service import Cycle
@@ -25,7 +25,7 @@ def print_plan(plan: Plan, as_json: bool) -> None:
 
 
 def print_cycle(cycle: "Cycle", as_json: bool) -> None:
-    result = _to_json(cycle)
+    result = summarise(cycle)
     if as_json:
         print_json(result)
         return
@@ -51,27 +51,6 @@ def print_cycle(cycle: "Cycle", as_json: bool) -> None:
             ],
         )
     _print_jobs(result)
-
-
-def _to_json(cycle: "Cycle") -> dict[str, Any]:
-    result, steering = cycle.plan.to_json(), cycle.steering
-    for view in cycle.seen.lanes:
-        name, health, feedback = view.lane.name, view.health, view.memory.feedback
-        result["entries"][name] |= {
-            "state": health.state,
-            "detail": health.detail,
-            "present": health.pilots,
-            "waiting": sum(each.count for each in health.waiting),
-        }
-        if name in steering.readings:
-            result["entries"][name] |= {
-                "occupancy": feedback.occupancy,
-                "suitability": feedback.suitability,
-                "draining": feedback.draining,
-                "usage": {pilot: asdict(each) for pilot, each in steering.readings[name].items()},
-            }
-    links = {name: asdict(link) for name, link in steering.links.items()}
-    return result | {"links": links, "unknown_schedds": cycle.seen.snapshot.unknown}
 
 
 def _plan_cells(entry: dict[str, Any]) -> list[object]:

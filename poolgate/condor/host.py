@@ -129,9 +129,18 @@ class Host:
             )
         return done.stdout.strip()
 
-    def live_knobs(self, pattern: str, *schedd: str) -> dict[str, str]:
-        """The running schedd's one-line knobs whose names match, by upper-case name."""
-        output = self.run("condor_config_val", *schedd, "-schedd", "-dump", "-expand", pattern)
+    def live_knobs(self, pattern: str, *schedd: str, daemon: str = "schedd") -> dict[str, str]:
+        return self.knobs(pattern, *schedd, f"-{daemon}")
+
+    def require_running(self, daemon: str) -> None:
+        """By its name in DAEMON_LIST. This reads the master's log."""
+        found = re.search(rf'(?mi)^{daemon} = "(\w+)"', self.run("condor_who", "-quick"))
+        if found and found[1] != "Alive":
+            raise PoolgateError(f"the master says {found[1]}; see MasterLog")
+
+    def knobs(self, pattern: str, *daemon: str) -> dict[str, str]:
+        """The one-line knobs whose names match, by upper-case name: the files', or a daemon's."""
+        output = self.run("condor_config_val", *daemon, "-dump", "-expand", pattern)
         return {k.upper(): v.strip() for k, v in re.findall(r"(?m)^([\w.]+) = ?(.*)$", output)}
 
     def root_config(self) -> Path:

@@ -63,6 +63,11 @@ class _Copy:
     status: str
 
 
+def check_job_id(text: str) -> None:
+    if not re.fullmatch(r"\d{1,9}(\.\d{1,9})?", text, re.ASCII):
+        raise UsageError(f"{text!r} is not a job id, such as 1234.0")
+
+
 class Explainer:
     def __init__(self, policy: Policy, policy_path: Path, host: Host) -> None:
         self._policy, self._policy_path = policy, policy_path
@@ -79,8 +84,7 @@ class Explainer:
         self._copies = [_Copy(*row) for row in rows]
 
     def queued_job(self, job_id: str) -> Explanation:
-        if not re.fullmatch(r"\d{1,9}(\.\d{1,9})?", job_id, re.ASCII):
-            raise UsageError(f"{job_id!r} is not a job id, such as 1234.0")
+        check_job_id(job_id)
         if not (jobs := self._read_job(job_id)):
             raise PoolgateError(f"job {job_id} is not in the queue; see condor_history {job_id}")
         job_id = f"{jobs[0].literal('ClusterId')}.{jobs[0].literal('ProcId')}"
@@ -178,7 +182,7 @@ class Explainer:
     def _capacity(self, job: Job, name: str, route: Route) -> list[Check]:
         knobs = routes.Knobs.of(name, route)
         statuses = [copy.status for copy in self._copies if copy.route == name]
-        enabled = self._expand(" && ".join(knobs.switches))
+        enabled = routes.expand(" && ".join(knobs.switches), self._knobs)
         off = (
             f"by `enabled` in the policy, {knobs.prefix}_ENABLED or {routes.ALL_ENABLED}, "
             "or by a limit knob that is not a number"
@@ -188,7 +192,7 @@ class Explainer:
             ("max_jobs", len(statuses), knobs.max_jobs),
             ("max_idle_jobs", sum(s not in ("2", "6") for s in statuses), knobs.max_idle_jobs),
         ):
-            value = self._expand(text)
+            value = routes.expand(text, self._knobs)
             room = f"{count} < {value}"
             full = f"it has {count} such jobs, and {limit} is {job.evaluate(value)}"
             checks.append(Check(limit, job.evaluate(room) is True, room, "route full", full))
@@ -223,9 +227,6 @@ class Explainer:
                 ("router filter", re.sub(r"(?i)\btarget\.", "", own), "filtered", filtered)
             )
         return [Check(name, job.evaluate(e) is True, e, *rest) for name, e, *rest in tests]
-
-    def _expand(self, text: str) -> str:
-        return re.sub(r"\$\((\w+):(\w+)\)", lambda m: self._knobs.get(m[1].upper()) or m[2], text)
 
     def _drift(self, job: Job) -> list[str]:
         notes = []

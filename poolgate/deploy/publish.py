@@ -72,6 +72,12 @@ class Publisher:
             ) from None
         return True
 
+    def is_taken_up(self) -> bool:
+        """Whether the map is as it was written, and the daemons have been told of it."""
+        record = self._read_record()
+        is_intact = record.size_and_mtime == _size_and_mtime(self._map)
+        return is_intact and record.loaded.partition(" ")[0] == record.version
+
     def write_map(self) -> None:
         policy, role = self._policy, self._role
         if role != "schedd" and not getattr(policy, role):

@@ -1,6 +1,7 @@
 """A role's files."""
 
 import os
+import re
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -31,6 +32,12 @@ class DropIn:
     @property
     def text(self) -> str:
         return f"{HEADER}{self.body}\n{version_knob(self.part)} = {self.version}\n"
+
+
+def is_as_written(text: str) -> bool:
+    """Whether a drop-in still fits its own version."""
+    found = re.fullmatch(rf"(?s){re.escape(HEADER)}(.*)\nPOOLGATE_(\w+)_VERSION = \w+\n", text)
+    return bool(found and DropIn(found[2], found[1]).text == text)
 
 
 def drop_ins(

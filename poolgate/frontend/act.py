@@ -5,7 +5,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from poolgate.errors import PoolgateError, on_one_line
-from poolgate.frontend.backends.interface import Memo
 from poolgate.frontend.batches import discard_batches, prepare_batch
 from poolgate.frontend.demand import THREADS
 from poolgate.frontend.health import record_failure
@@ -14,6 +13,7 @@ from poolgate.frontend.memory import LaneMemory
 from poolgate.frontend.observe import LaneView, Observation
 from poolgate.frontend.plan import EntryPlan, Plan
 from poolgate.frontend.setup import Setup
+from poolgate.memo import Memo
 from poolgate.site_lists.people import People, stored_people
 
 log = logging.getLogger(__name__)

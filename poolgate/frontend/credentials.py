@@ -3,9 +3,8 @@
 import json
 import time
 from base64 import urlsafe_b64decode
+from contextlib import suppress
 from typing import Any
-
-from cryptography import x509
 
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
@@ -13,6 +12,7 @@ from poolgate.policy.frontend import CredentialFile, Frontend
 from poolgate.router.pilot_tokens import identity_for
 from poolgate.site_lists.store import format_time
 
+Validity = tuple[float, float]  # from, until
 MIN_SECONDS_LEFT = 180  # the gridmanager holds a job whose proxy has under 120
 
 
@@ -22,8 +22,7 @@ def credential_problem(credential: CredentialFile | None) -> tuple[str, str] | N
         return None
     assert credential is not None
     try:
-        content = path.read_bytes()
-        expiry = _proxy_expiry(content) if credential.proxy else _token_expiry(content)
+        _, expiry = _validity(credential)
     except OSError as error:
         return "credential missing", f"{path}: {error.strerror}"
     except (ValueError, LookupError, TypeError):
@@ -34,10 +33,32 @@ def credential_problem(credential: CredentialFile | None) -> tuple[str, str] | N
     return None
 
 
-def _proxy_expiry(content: bytes) -> float:
-    if b"PRIVATE KEY" not in content:
+def validity(credential: CredentialFile | None) -> Validity | None:
+    """None if there is none, or if credential_problem() has something to say."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return _validity(credential) if credential else None
+    return None
+
+
+def _validity(credential: CredentialFile) -> Validity:
+    if credential.token:
+        return token_validity(credential.token.read_bytes())
+    assert credential.proxy
+    if b"PRIVATE KEY" not in (content := credential.proxy.read_bytes()):
         raise ValueError
-    return min(c.not_valid_after_utc for c in x509.load_pem_x509_certificates(content)).timestamp()
+    return certificate_validity(content)
+
+
+def certificate_validity(content: bytes) -> Validity:
+    from cryptography import x509
+
+    first_to_end = min(
+        x509.load_pem_x509_certificates(content), key=lambda c: c.not_valid_after_utc
+    )
+    return (
+        first_to_end.not_valid_before_utc.timestamp(),
+        first_to_end.not_valid_after_utc.timestamp(),
+    )
 
 
 def token_claims(content: bytes) -> dict[str, Any]:
@@ -45,8 +66,9 @@ def token_claims(content: bytes) -> dict[str, Any]:
     return dict(json.loads(urlsafe_b64decode(content.strip().split(b".")[1] + b"==")))
 
 
-def _token_expiry(content: bytes) -> float:
-    return float(token_claims(content)["exp"])
+def token_validity(content: bytes) -> Validity:
+    claims = token_claims(content)
+    return float(claims.get("iat", 0)), float(claims["exp"])
 
 
 def mint_token(host: Host, frontend: Frontend, submitter: str | None) -> str:

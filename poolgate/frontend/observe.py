@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from poolgate.condor.syntax import references
 from poolgate.errors import PoolgateError, on_one_line
-from poolgate.frontend.backends.interface import Memo, Pilot
+from poolgate.frontend.backends.interface import Pilot
 from poolgate.frontend.batches import last_words
 from poolgate.frontend.credentials import credential_problem
 from poolgate.frontend.demand import THREADS, asked_of_jobs, read_schedds
@@ -18,6 +18,7 @@ from poolgate.frontend.memory import LaneMemory
 from poolgate.frontend.setup import Setup
 from poolgate.frontend.snapshot import Entry, Shape, Slot, Snapshot
 from poolgate.frontend.switches import Switches, read_switches
+from poolgate.memo import Memo
 
 
 @dataclass

@@ -3,10 +3,11 @@
 import re
 import socket
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from poolgate.condor.expressions import Attrs, Expr, source_of
 from poolgate.condor.host import Host, split_list
@@ -15,6 +16,7 @@ from poolgate.frontend.snapshot import Slot
 from poolgate.router.pilot_tokens import may_use_slot
 from poolgate.startd_hooks.worker.clauses import BACKGROUND_SLOT, OPENS_AT
 
+T = TypeVar("T")
 SLOTS = ""  # the default: since 23.9, -startd gives an ad for each daemon instead
 # A slot that is claimed but idle is about to run a job that the schedd still calls idle.
 _IS_FREE = '(State == "Unclaimed" || State == "Claimed") && Activity == "Idle" && Cpus > 0'
@@ -57,15 +59,21 @@ class Pool:
 
     def ads(self, kind: str, constraint: str, *attributes: str) -> list[Attrs]:
         projection = ["-attributes", ",".join(attributes)] if attributes else []
-        query = [*kind.split(), "-constraint", constraint, *projection]
+        return self._ask(self.host.ads, *kind.split(), "-constraint", constraint, *projection)
+
+    def slot_lines(self, *attributes: str) -> list[str]:
+        """Each slot's values between tabs, which is far quicker than its ad."""
+        return self._ask(self.host.run, "-af:t", *attributes).split("\n")[:-1]
+
+    def _ask(self, run: Callable[..., T], *query: str) -> T:
         collector = self.collectors()[0]
         try:
-            return self.host.ads("condor_status", "-pool", collector, *query)
+            return run("condor_status", "-pool", collector, *query)
         except PoolgateError:
             self._live = []
             if (other := self.collectors()[0]) == collector:
                 raise
-            return self.host.ads("condor_status", "-pool", other, *query)
+            return run("condor_status", "-pool", other, *query)
 
     def reach(self, schedds: list[str]) -> dict[str, list[str]]:
         """condor_q's options for each of these schedds or, with none, for all in the pool."""

@@ -16,6 +16,7 @@ from poolgate.frontend.plan import Plan, make_plan
 from poolgate.frontend.setup import Setup
 from poolgate.frontend.steering.steer import Steerer, Steering
 from poolgate.frontend.steering.verdicts import publish_verdicts
+from poolgate.frontend.summary import publish_summary
 from poolgate.policy.schema import Policy
 from poolgate.signals import Signals
 
@@ -45,6 +46,7 @@ def cycle(setup: Setup) -> Cycle:
     if any(entry.backend.type == "cloud" for entry in setup.frontend.entries.values()):
         setup.pool.advertise([program_ad()])
     Actor(setup, done.seen, done.plan).act()
+    publish_summary(setup.pool, setup.memory.tag, done)
     return done
 
 

@@ -8,12 +8,13 @@ from poolgate.condor.expressions import load_maps
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, UsageError
 from poolgate.frontend.backends import backend_for
-from poolgate.frontend.backends.interface import Backend, Context, Memo
+from poolgate.frontend.backends.interface import Backend, Context
 from poolgate.frontend.credentials import mint_token
 from poolgate.frontend.demand import Identifier, Submitters
 from poolgate.frontend.lanes import PRIORITY_SUFFIX, Lane, lanes_of
 from poolgate.frontend.memory import LaneMemory, Memory
 from poolgate.frontend.pool import Pool, pool_address
+from poolgate.memo import Memo
 from poolgate.policy.backends import CloudSettings, LocalSettings, SlurmSettings, stored_backend
 from poolgate.policy.lists import SITECONF_LIST
 from poolgate.policy.schema import Policy

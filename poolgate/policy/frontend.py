@@ -146,6 +146,8 @@ class EntrySpec(PilotSettings):
     accepts: Literal["all", "cpu"] = "all"
     link: Name | None = None
     feedback: Feedback | None = None
+    price: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    benchmark_after: values.SecondsOrNever = 300
     container: Container | None = None
     background: Background | None = None
     suspendable: Annotated[values.Seconds, Field(le=MAX_SUSPENSION)] | None = None

@@ -13,6 +13,7 @@ from poolgate.policy import values
 from poolgate.policy.frontend import EntrySpec, Frontend
 from poolgate.policy.gateway import Flock, Gateway, Institution
 from poolgate.policy.lists import GROUPED_FORMATS, SITECONF_LIST, ListSpec, LocalGroups
+from poolgate.policy.monitor import Monitor
 from poolgate.policy.names import knob_name
 from poolgate.policy.network import Tags
 from poolgate.policy.overflow import Overflow, Pyglidein
@@ -148,6 +149,7 @@ class Policy(Section):
     gateway: Gateway | None = None
     flocking: dict[Name, Flock] = {}
     pyglidein: Pyglidein | None = None
+    monitor: Monitor = Monitor()
     walltime_attribute: values.Attribute = "MaxWallTimeMins"
     sites_attribute: values.Attribute = "DESIRED_Sites"
     low_latency: bool = False

@@ -1,5 +1,7 @@
 """The routes' expressions. The router gets them as config, and `explain` evaluates the same."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from poolgate.condor.expressions import mentions
@@ -125,6 +127,11 @@ class Knobs:
             f'regexp("^[0-9]+/[0-9]+$", "{total}/{idle}")',
         ]
         return cls(prefix, switches, f'int("{total}")', f'int("{idle}")')
+
+
+def expand(text: str, knobs: Mapping[str, str]) -> str:
+    """A setting of Knobs, with a daemon's knobs."""
+    return re.sub(r"\$\((\w+):(\w+)\)", lambda m: knobs.get(m[1].upper()) or m[2], text)
 
 
 def is_switched_on(knob: str, default: bool = True) -> str:

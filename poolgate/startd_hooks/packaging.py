@@ -17,7 +17,13 @@ _PROGRAMS = (
     "bin/condor_status",  # fetches verdicts
     "bin/condor_config_val",
 )
-_HELPERS = ("curl_plugin", "condor_gpu_discovery", "condor_chirp", "condor_shared_port")
+_HELPERS = (
+    "curl_plugin",
+    "condor_gpu_discovery",
+    "condor_chirp",
+    "condor_shared_port",
+    "condor_mips",
+)
 # The tarball brings its own loader and libraries, so it runs on another distribution.
 _SHIM = """#!/bin/sh
 root=${{0%/*/*}}

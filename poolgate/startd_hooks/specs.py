@@ -7,7 +7,13 @@ from poolgate.policy.schema import Policy
 from poolgate.site_lists.listing import is_dn
 from poolgate.site_lists.people import People
 from poolgate.startd_hooks.worker import clauses
-from poolgate.startd_hooks.worker.spec import BackgroundSpec, ContainerSpec, PilotSpec, dn_key
+from poolgate.startd_hooks.worker.spec import (
+    BackgroundSpec,
+    ContainerSpec,
+    PilotSpec,
+    ReadersSpec,
+    dn_key,
+)
 from poolgate.text.quoting import classad_value
 
 MEGABYTE = 1024**2
@@ -81,6 +87,8 @@ def pilot_spec(
         htcondor_dir=entry.htcondor_dir,
         tarball=TARBALL if entry.tarball else None,
         default_job_time=60 * _default_minutes(entry),
+        benchmark_after=entry.benchmark_after,
+        readers=ReadersSpec(**dict(workers)) if (workers := policy.monitor.workers) else None,
         suspension=entry.suspendable or 0,
         container=_container_spec(entry.container) if entry.container else None,
         background=BackgroundSpec(**dict(entry.background)) if entry.background else None,

@@ -6,6 +6,7 @@ import pytest
 from poolgate.testbed.layout import temporary_testbed
 from tests.e2e.gateway_pools import GatewayPools
 from tests.e2e.hpc_pools import HpcPools
+from tests.e2e.monitor_pools import MonitorPools
 from tests.e2e.pilot_pools import PilotPools
 from tests.e2e.pools import Pools
 from tests.e2e.web_server import web_server
@@ -48,6 +49,12 @@ def one_pool(root):
 def hpc(root):
     """The submit side, and a Slurm cluster for its entry."""
     yield from started(HpcPools, "pilots.yaml", "submit", "slurm")
+
+
+@pytest.fixture
+def monitored(root):
+    """A route to the CE, and an entry."""
+    yield from started(MonitorPools, "poolgate.yaml", "submit", "ce", "site")
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import threading
 import time
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 
 from poolgate.condor.host import Host
 from poolgate.errors import UsageError
@@ -16,10 +15,10 @@ from poolgate.frontend.pyglidein.ledger import Account, Kind, Report, read_accou
 from poolgate.frontend.pyglidein.offers import Dealer
 from poolgate.frontend.snapshot import Shape, Slot
 from poolgate.policy.schema import Policy
+from poolgate.policy.secrets import read_secret
 
 log = logging.getLogger(__name__)
 
-MIN_SECRET_LENGTH = 16
 QUERY_SECONDS = 15  # the client gives up after 60
 # Given no row, a client does not count its glideins. This one is too large for it to submit.
 _NO_GLIDEIN: Kind = (10**6, 10**9, 0, 10**9)
@@ -27,11 +26,13 @@ _NO_GLIDEIN: Kind = (10**6, 10**9, 0, 10**9)
 
 class Service:
     def __init__(self, policy: Policy, host: Host) -> None:
-        if not policy.pyglidein:
-            raise UsageError("the policy has no `pyglidein` section, so there is nothing to serve")
+        assert policy.pyglidein
         self.folder = policy.state_dir / "pyglidein"
         self._settings = settings = policy.pyglidein
-        self._secrets = {n: _read_secret(n, c.secret_file) for n, c in settings.clients.items()}
+        self._secrets = {
+            name: read_secret(f"pyglidein.clients.{name}.secret_file", client.secret_file)
+            for name, client in settings.clients.items()
+        }
         if len(set(self._secrets.values())) < len(self._secrets):
             raise UsageError("pyglidein.clients: two have the same secret; give each its own")
         host = replace(host, timeout=QUERY_SECONDS)
@@ -79,17 +80,3 @@ class Service:
 def _row(kind: Kind, count: int) -> dict[str, int | None]:
     cpus, memory, gpus, disk = kind
     return {"cpus": cpus, "memory": memory, "disk": disk, "gpus": gpus, "os": None, "count": count}
-
-
-def _read_secret(name: str, path: Path) -> bytes:
-    key = f"pyglidein.clients.{name}.secret_file"
-    remedy = f"make one with `(umask 077; openssl rand -hex 24 > {path})`"
-    try:
-        secret = path.read_text("utf-8-sig", "replace").strip()
-    except OSError as error:
-        raise UsageError(f"{key}: {error.strerror}; {remedy}") from None
-    if len(secret) < MIN_SECRET_LENGTH or not (secret.isascii() and secret.isalnum()):
-        raise UsageError(f"{key}: is not {MIN_SECRET_LENGTH} or more letters and digits; {remedy}")
-    if path.stat().st_mode & 0o007:
-        raise UsageError(f"{key}: everyone can read it; run `chmod o= {path}`")
-    return secret.encode()

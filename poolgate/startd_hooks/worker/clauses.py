@@ -58,8 +58,9 @@ def suits_slot() -> list[str]:
 
 
 def phase(default_job_time: int) -> str:
-    """The startd makes its Requirements a plain false when it is shutting down."""
-    is_leaving = f'{DRAINING} =?= true || unparse(Requirements) =?= "false"'
+    """A startd that is shutting down reads nothing more from us, but its jobs are retiring."""
+    is_retiring = 'member("Retiring", ChildActivity ?: {Activity}) =?= true'
+    is_leaving = f"{DRAINING} =?= true || {is_retiring}"
     return (
         f'time() >= GLIDEIN_ToRetire ? "dead" : '
         f'{is_leaving} || time() + {default_job_time} > GLIDEIN_ToDie ? "draining" : "alive"'

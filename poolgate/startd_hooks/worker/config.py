@@ -127,8 +127,9 @@ def base_config(spec: PilotSpec, name: str, folder: Path, release_dir: Path) -> 
         text += _BEHIND_ONE_PORT
     if spec.suspension:
         seconds = spec.suspension + RESUME_SECONDS
+        text += _lines(NOT_RESPONDING_TIMEOUT=seconds, MAX_TIME_SKIP=seconds)
         # A shadow that misses three updates drops its connection, and then takes no output.
-        text += _lines(NOT_RESPONDING_TIMEOUT=seconds, STARTER_UPDATE_INTERVAL_MAX=seconds // 3)
+        text += _lines(STARTER_UPDATE_INTERVAL_MAX=seconds // 3)
     if spec.collector.startswith("127."):  # a pool on loopback could not reach any other address
         text += _LOOPBACK
     return text

@@ -54,6 +54,10 @@ class Daemons:
         is_the_images = self._is_contained and self._release_dir == Path("/usr")
         return is_the_images or (self._release_dir / program).exists()
 
+    def helper(self, name: str) -> Path | None:
+        places = (self._release_dir / folder / name for folder in ("libexec/condor", "libexec"))
+        return next(filter(Path.exists, places), None)
+
     def configure(self, name: str, token: Path, life: Life, site_config: str) -> None:
         spec, folder, release_dir = self._spec, self.folder, self._release_dir
         own_token, own_config = folder / "tokens/pilot", folder / "condor_config"
@@ -67,7 +71,7 @@ class Daemons:
         ours = self._guard_against_slurm(site_config) if is_in_slurm() else ""
         starters = f"{base}{site_config}\n{ours}"
         if self._container and spec.contains_jobs:
-            if not any(release_dir.glob("libexec/**/condor_shared_port")):
+            if not self.helper("condor_shared_port"):
                 raise PilotError("this HTCondor has no condor_shared_port; pack it again", CRASHED)
             (folder / SHARED / "starter.conf").write_text(starters + config.IN_CONTAINER, "utf-8")
             ours += f"STARTER = {self._script('starter', self._container.starter_script())}\n"

@@ -25,8 +25,12 @@ class Process(NamedTuple):
 
 class Job(NamedTuple):
     starter: Process
-    is_background: bool
+    slot: str
     payload: list[Process]
+
+    @property
+    def is_background(self) -> bool:
+        return self.slot.startswith("slot2_")
 
     @property
     def memory_mb(self) -> float:
@@ -51,7 +55,7 @@ def jobs_under(master: int) -> list[Job]:
         for entry in entries:
             with suppress(OSError, IndexError):  # processes come and go
                 # A container's own processes may show as root's.
-                if entry.name.isdigit() and entry.stat().st_uid in (uid, 0):
+                if entry.name.isdigit() and (not uid or entry.stat().st_uid in (uid, 0)):
                     process = read_process(int(entry.name))
                     children[process.parent].append(process)
 
@@ -66,8 +70,8 @@ def jobs_under(master: int) -> list[Job]:
             command = b""
             with suppress(OSError):
                 command = Path(f"/proc/{process.pid}/cmdline").read_bytes()
-            if found := re.search(rb"\0-local-name\0slot_type_(\d)\0", command):
-                yield Job(process, found[1] == b"2", below(process.pid))
+            if found := re.search(rb"condor_starter\0.*\0-(?:a|slot-name)\0(slot\w+)", command):
+                yield Job(process, found[1].decode(), below(process.pid))
             else:
                 yield from jobs(process.pid)
 

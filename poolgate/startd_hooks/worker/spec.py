@@ -44,6 +44,17 @@ class BackgroundSpec:
 
 
 @dataclass
+class ReadersSpec:
+    folder: str
+    interval: int
+    interfaces: dict[str, list[str]]  # address patterns, by tag
+    sums: dict[str, list[str]]
+
+
+_PARTS = {"container": ContainerSpec, "background": BackgroundSpec, "readers": ReadersSpec}
+
+
+@dataclass
 class PilotSpec:
     collector: str
     cpus: int
@@ -68,6 +79,8 @@ class PilotSpec:
     suspension: int = 0  # how long it may be frozen
     container: ContainerSpec | None = None
     background: BackgroundSpec | None = None
+    readers: ReadersSpec | None = None
+    benchmark_after: int | None = None
 
     @property
     def contains_jobs(self) -> bool:
@@ -82,7 +95,7 @@ class PilotSpec:
             data = json.loads(path.read_bytes())
             if data.pop("format") != FORMAT_VERSION:
                 raise ValueError("it is from another version of poolgate")
-            for key, kind in (("container", ContainerSpec), ("background", BackgroundSpec)):
+            for key, kind in _PARTS.items():
                 data[key] = kind(**data[key]) if data.get(key) else None
             return cls(**data)
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -17,7 +17,9 @@ from poolgate.startd_hooks.worker.background import Background
 from poolgate.startd_hooks.worker.config import RELAYED
 from poolgate.startd_hooks.worker.daemons import Daemons
 from poolgate.startd_hooks.worker.life import Life
+from poolgate.startd_hooks.worker.readers import Readers
 from poolgate.startd_hooks.worker.spec import BLACK_HOLE, CRASHED, PilotSpec, say
+from poolgate.startd_hooks.worker.speed import SPEED, Speed
 from poolgate.startd_hooks.worker.verdict import Listener
 
 BOOT_SECONDS = 120
@@ -38,6 +40,10 @@ class Supervisor:
         spec, folder = self._spec, daemons.folder
         self._folder, self._activity = folder, Activity(folder)
         self._background = Background(spec, self._name) if spec.background else None
+        self._readers = Readers(spec.readers, self._name) if spec.readers else None
+        self._speed = Speed(
+            daemons.helper("condor_mips"), spec.benchmark_after, daemons.environment
+        )
         _discard_proxy()
         self._master = master = subprocess.Popen(
             [*daemons.command("sbin/condor_master"), "-f"],
@@ -63,6 +69,7 @@ class Supervisor:
             master.send_signal(signal.SIGQUIT)
             master.wait()
             self._listener.stop()
+            self._speed.stop()
             if self._background:
                 self._background.close()
         self._activity.update()
@@ -117,7 +124,10 @@ class Supervisor:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._master.wait(0.5)
         self._activity.update()
+        self._speed.tend()
         self._relay()
+        if self._readers:
+            self._readers.look_if_due(self._master.pid)
         return self._master.returncode is not None
 
     def _relay(self) -> None:
@@ -131,6 +141,8 @@ class Supervisor:
             clauses.FOREGROUND_OPEN: verdict.foreground,
             clauses.FROZEN_FOR: self._life.frozen_for,
         }
+        if self._speed.score:
+            values[SPEED] = self._speed.score
         if self._background:
             if self._activity.short_jobs_this_minute(background=True) >= self._spec.max_short_jobs:
                 self._background.pause()

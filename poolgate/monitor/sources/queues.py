@@ -1,0 +1,106 @@
+"""The schedds' jobs, the routes' share of them, and whether the routes' far ends answer."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from poolgate.condor.expressions import evaluate
+from poolgate.errors import PoolgateError
+from poolgate.monitor.report import Jobs, RouteState
+from poolgate.monitor.sources.look import Look
+from poolgate.router import routes
+
+_THREADS = 32
+_STATUS = {1: "idle", 2: "running", 5: "held", 6: "running", 7: "running"}
+_IS_LOST = "GridResourceUnavailableTime"
+_GROUPED_BY = f"JobStatus,{routes.ROUTE},PoolgateFrontend,PoolgateEntry,{_IS_LOST}"
+
+
+def read(look: Look) -> None:
+    policy, report = look.policy, look.report
+    is_here = look.is_installed("schedd")
+    others = [name for name in policy.monitor.schedds if not is_here or name != look.own_schedd()]
+    schedds = [*[None] * is_here, *others]
+    if not schedds:
+        return
+    report.routes = {name: RouteState(route.site) for name, route in policy.routes.items()}
+    ends = {route.grid_resource for route in policy.routes.values() if route.grid_resource}
+    with ThreadPoolExecutor(_THREADS) as threads:
+        queues = threads.map(lambda schedd: _read_queue(look, schedd), schedds)
+        faults = dict(zip(ends, threads.map(lambda end: _fault(look, end), ends), strict=True))
+        found = dict(queues)
+    lost: set[str] = set()
+    for schedd, queue in found.items():
+        report.schedds[schedd] = queue.own if queue else None
+        lost |= queue.lost if queue else set()
+    for name, state in report.routes.items():
+        state.by_schedd = {s: q.routed.get(name, Jobs()) for s, q in found.items() if q}
+        if all(found.values()):
+            counts = (vars(jobs).values() for jobs in state.by_schedd.values())
+            state.jobs = Jobs(*map(sum, zip(*counts, strict=True)))
+            _read_limits(look, name, state, [queue for queue in found.values() if queue])
+        fault = faults.get(policy.routes[name].grid_resource or "")
+        fault = fault or ("HTCondor has lost touch with its far end" if name in lost else None)
+        state.is_reachable = not fault
+        if fault:
+            report.note("critical", "routes", f"route {name}", fault)
+        if state.jobs and state.jobs.held:
+            report.note("warning", "routes", f"route {name}", f"{state.jobs.held} job(s) are held")
+
+
+class _Queue:
+    def __init__(self, name: str, knobs: dict[str, str]) -> None:
+        self.name, self.knobs = name, knobs
+        self.own = Jobs()
+        self.routed: dict[str, Jobs] = {}
+        self.lost: set[str] = set()
+
+
+def _read_queue(look: Look, schedd: str | None) -> tuple[str, _Queue | None]:
+    name = schedd or look.own_schedd()
+    if (knobs := look.live_knobs("schedd", schedd)) is None:
+        return name, None
+
+    def grouped() -> list[dict[str, object]]:
+        options = look.pool.reach([schedd])[schedd] if schedd else []
+        query = ("condor_q", "-allusers", *options, "-group-by", "-attributes", _GROUPED_BY)
+        return list(map(dict, look.host.ads(*query)))
+
+    if (groups := look.ask(f"schedd {schedd}" if schedd else "schedd", grouped)) is None:
+        return name, None
+    queue = _Queue(name, knobs)
+    for group in groups:
+        route, kind = group.get(routes.ROUTE.lower()), _STATUS.get(group.get("jobstatus"))  # type: ignore[call-overload]
+        if kind and "poolgatefrontend" not in group:
+            jobs = queue.routed.setdefault(str(route), Jobs()) if route else queue.own
+            setattr(jobs, kind, getattr(jobs, kind) + group["jobcount"])
+            if route and isinstance(group.get(_IS_LOST.lower()), int):
+                queue.lost.add(str(route))
+    return name, queue
+
+
+def _read_limits(look: Look, name: str, state: RouteState, queues: list[_Queue]) -> None:
+    """Each schedd's router has the limits for itself."""
+    knobs = routes.Knobs.of(name, look.policy.routes[name])
+    state.is_on, state.at_limit = False, []
+    for queue in queues:
+        jobs = state.by_schedd[queue.name]
+        is_on = evaluate(routes.expand(" && ".join(knobs.switches), queue.knobs), {}) is True
+        state.is_on |= is_on
+        for limit, count in (("max_jobs", jobs.total), ("max_idle_jobs", jobs.idle + jobs.held)):
+            is_full = f"{count} >= {routes.expand(getattr(knobs, limit), queue.knobs)}"
+            if is_on and evaluate(is_full, {}) is True and limit not in state.at_limit:
+                state.at_limit.append(limit)
+
+
+def _fault(look: Look, grid_resource: str) -> str | None:
+    _, schedd, address = grid_resource.split()
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), look.host.timeout).close()
+    except OSError as error:
+        return f"{address} does not answer: {error.strerror or error}"
+    with suppress(PoolgateError):  # it may show its ads only to those with a credential
+        if not look.host.run("condor_status", "-pool", address, "-schedd", schedd, "-af", "Name"):
+            return f"the collector at {address} knows no schedd {schedd}"
+    return None
