@@ -29,6 +29,7 @@ def fill_collector(pools):
     pools.job("bob", *RUNS_LONG, "queue 8")
     pools.cycle()
     wait_for("the pilot", lambda: len(pools.slots(where='Activity == "Busy"')) == 8)
+    pools.bed.run("condor_off", "-negotiator")  # it would fetch every ad each second
     ads = pools.bed.run("condor_status", "-long").stdout.strip().split("\n\n")
     ((pilot,),) = pools.slots("PoolgatePilot", where="PartitionableSlot")
     ads = [re.sub(r"(?m)^(ClassAdLifetime|CPUsUsage) = .*\n", "", ad) for ad in ads]
@@ -55,9 +56,6 @@ def timed(pools, *command):
 
 def main():
     with temporary_testbed() as bed, ExitStack() as stack:
-        # The negotiator would otherwise fetch all the ads every second.
-        quiet = 'NEGOTIATOR_SLOT_CONSTRAINT = PoolgateEntry =?= "tamu"\nNEGOTIATOR_INTERVAL = 600'
-        (bed.pools["submit"].folder / "config.d/10-quiet.conf").write_text(quiet)
         bed.start("submit", "ce")
         pools = MonitorPools(bed, stack)
         pools.entry.update(cpus=8, benchmark_after="never")
@@ -66,7 +64,6 @@ def main():
         )
         pools.policy["frontend"]["interval"], pools.monitor["interval"] = "10m", "1h"
         pools.install("schedd", "central-manager")
-        wait_for("a match", lambda: not pools.bed.run("condor_reschedule").returncode)
         attributes = fill_collector(pools)
         status = pools.status()
         assert sum(status["slots"].values()) == SLOTS and status["level"] == "ok", status[

@@ -97,7 +97,7 @@ def _paths(report: Report) -> list[_Path]:
     for name, entry in report.entries.items():
         if not name.endswith(PRIORITY_SUFFIX):
             pilots = (report.pilots or {}).get(name)
-            text = f"{sum(pilots.phases.values())} pilots" if pilots else "pilots unknown"
+            text = f"{sum(pilots.phases.values())} pilot(s)" if pilots else "pilots unknown"
             node = Node(name, text, bool({f"entry {name}", f"entry {name}{PRIORITY_SUFFIX}"} & bad))
             paths.append(_Path(node, entry.site, pilots.jobs_by_schedd if pilots else None))
     return paths

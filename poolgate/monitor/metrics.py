@@ -30,7 +30,7 @@ METRICS = {
     "pilots": (("entry", "phase"), "Pilots that have joined the pool."),
     "pilot_cores": (("entry", "kind"), "Their cores: total, claimed, used and background."),
     "entry_speed": (("entry", "statistic"), "Its pilots' benchmark scores."),
-    "entry_cost": (("entry",), "The price of an hour of a million units of that score."),
+    "entry_cost": (("entry",), "The price of an hour of one unit of that score."),
     "slots": (("state",), "The pool's slots."),
     "group_cores": (("group",), "Claimed cores, for the 50 largest accounting groups."),
     "link_io_jobs": (("link", "kind"), "I/O jobs: the limit, running and waiting."),

@@ -68,7 +68,7 @@ class Speed:
     deviation: float
     lowest: float
     highest: float
-    cost: float | None  # of an hour of a million units of the score
+    cost: float | None  # of an hour of one unit of the score
 
 
 @dataclass

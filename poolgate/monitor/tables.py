@@ -86,7 +86,7 @@ def _tables(report: Report) -> Iterator[tuple[str, list[str], list[list[object]]
     )
     yield (
         "CPU speed",
-        ["speed of", "pilots", "mean", "spread", "range", "cost of a million"],
+        ["speed of", "pilots", "mean", "spread", "range", "cost of a unit"],
         [
             [
                 *(name, s.pilots, f"{s.mean:.5g}", f"{s.deviation / s.mean:.0%}"),

@@ -70,7 +70,7 @@ def test_status_metrics_and_the_page_agree_with_htcondors_tools(monitored):
     pilots = status["pilots"]["tamu"]
     assert (pilots["cores"], pilots["claimed_cores"], pilots["background_cores"]) == (4, claimed, 1)
     assert pilots["jobs_by_schedd"] == {"submit@localhost": 1}
-    assert pilots["speed"]["cost"] == 1e6 * 2 / (4 * 12.5)
+    assert pilots["speed"]["cost"] == 2 / (4 * 12.5)
     entry = status["entries"]["tamu"]
     assert (entry["wanted"], entry["granted"], entry["limit"]) == (1, 0, "max_pilots")
     assert re.search(

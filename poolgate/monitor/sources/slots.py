@@ -87,6 +87,6 @@ def _largest(counts: Counter[str], most: int) -> dict[str, int]:
 
 def _speed(policy: Policy, name: str, scores: list[float]) -> Speed:
     mean, entry = statistics.fmean(scores), policy.entries.get(name)
-    cost = 1e6 * entry.price / (entry.cpus * mean) if entry and entry.price else None
+    cost = entry.price / (entry.cpus * mean) if entry and entry.price else None
     deviation = statistics.fmean((score - mean) ** 2 for score in scores) ** 0.5
     return Speed(len(scores), mean, deviation, min(scores), max(scores), cost)
