@@ -16,6 +16,7 @@ versions: .venv/ready
 # make bench B=routing
 bench: .venv/ready
 	@test "$(B)" != network || $(BIN)/pip install -q -c constraints.txt matplotlib >&2
+	@test "$(B)" != campaign || $(BIN)/pip install -q snakemake >&2
 	@$(BIN)/python benchmarks/$(or $(B),$(error name a benchmark, as in B=routing or B=lists)).py
 
 .venv/ready: pyproject.toml constraints.txt

@@ -21,6 +21,7 @@ from tests.e2e.cgroups import delegated_cgroup, run_in
 from tests.e2e.pilot_pools import PilotPools
 
 CORES = sorted(os.sched_getaffinity(0))[:2]
+OURS = ("sched_idle", "cpu_idle")
 LOSS_SECONDS, ENDS, BACKGROUND_JOB_SECONDS = 30, (10, 60), 15
 SPINNER = """\
 import os, sys, time
@@ -86,7 +87,7 @@ def running(setup, mode, cores, background_seconds):
         pools.policy["frontend"]["interval"] = "4s"
         cpus = len(cores) * (2 if setup == "thesis" else 1)
         pools.use_backend("local", cpus=cpus, max_pilots=1, idle_timeout="5m")
-        if setup in ("sched_idle", "cpu_idle"):
+        if setup in OURS:
             pools.entry["background"] = {"mode": mode}
         pools.install("schedd", "central-manager")
         run = Run(pools, setup, cores)
@@ -114,7 +115,7 @@ def tail_use(setup, mode="always"):
     with running(setup, mode, CORES, BACKGROUND_JOB_SECONDS) as run:
         if not run:
             return "not run"
-        if setup != "thesis":  # which drains by shutting its first slot, so that none of these come
+        if setup in OURS:  # the baselines drain at once, by getting no further job
             run.submit("foreground", 9999, 4)
             run.pools.poolgate("frontend", "drain", "tamu")
         start, before = time.monotonic(), sum(run.sample().values())
@@ -130,7 +131,7 @@ def main():
     if os.geteuid() != 0 or len(CORES) < 2:
         sys.exit("this needs two cores and several accounts: see docs/development.md")
     results = {}
-    for setup in ("sched_idle", "cpu_idle", "thesis", "none"):
+    for setup in (*OURS, "thesis", "none"):
         results[setup] = {"foreground_loss": foreground_loss(setup), "tail_use": tail_use(setup)}
         print(setup, results[setup], file=sys.stderr)
     ours = results.pop("sched_idle") | {"tail_use_in_drain_mode": tail_use("sched_idle", "drain")}

@@ -22,6 +22,7 @@ COMMANDS = {
     "tags": "Learn which workflows need the network, and see why.",
     "overflow": "Run your waiting jobs in the global pool, through a gateway.",
     "gateway": "See and control the pilots that institutions send to this gateway.",
+    "campaign": "Run what is missing of an analysis or a production.",
     "status": "Say whether all is well and, if not, why.",
     "serve": "Serve the web page, metrics and pyglidein's clients, and write events.",
     "demo": "Route a job through real HTCondor pools on loopback.",

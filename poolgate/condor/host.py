@@ -34,6 +34,7 @@ class Host:
     timeout: int = TOOL_TIMEOUT_SECONDS
     account: pwd.struct_passwd | None = None  # to run commands as, if not ourselves
     inherited: tuple[int, ...] = ()  # descriptors that commands keep open
+    folder: Path | None = None  # to run commands in
 
     @property
     def account_name(self) -> str:
@@ -76,7 +77,7 @@ class Host:
                     *(str(a).encode(errors="surrogateescape") for a in arguments),
                 ],
                 env=self.environment | ({"HOME": account.pw_dir} if account else {}),
-                cwd="/" if account else None,
+                cwd=self.folder or ("/" if account else None),
                 user=account and account.pw_uid,
                 group=account and account.pw_gid,
                 extra_groups=account and os.getgrouplist(account.pw_name, account.pw_gid),

@@ -9,7 +9,16 @@ from pathlib import Path
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
 from poolgate.monitor.report import AREAS, LEVELS, Report
-from poolgate.monitor.sources import credentials, drift, entries, gateway, lists, queues, slots
+from poolgate.monitor.sources import (
+    campaigns,
+    credentials,
+    drift,
+    entries,
+    gateway,
+    lists,
+    queues,
+    slots,
+)
 from poolgate.monitor.sources.look import Look
 from poolgate.policy.schema import Policy
 
@@ -19,6 +28,7 @@ _SOURCES: list[tuple[str, Callable[[Look], None]]] = [
     ("entries", entries.read),
     ("config", drift.read),
     ("gateway", gateway.read),
+    ("daemons", campaigns.read),
     ("lists", lists.read),
     ("credentials", credentials.read),
 ]

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
+from poolgate.campaigns.progress import Progress
 from poolgate.frontend.lanes import PRIORITY_SUFFIX
 from poolgate.monitor.history import Point
 from poolgate.monitor.report import PHASES, Report
@@ -101,6 +102,14 @@ def _paths(report: Report) -> list[_Path]:
             node = Node(name, text, bool({f"entry {name}", f"entry {name}{PRIORITY_SUFFIX}"} & bad))
             paths.append(_Path(node, entry.site, pilots.jobs_by_schedd if pilots else None))
     return paths
+
+
+def step_columns(steps: Progress) -> list[list[str]]:
+    """Each step stands to the right of all that it comes after."""
+    depths: dict[str, int] = {}
+    for name, step in steps.items():
+        depths[name] = max((depths.get(other, -1) + 1 for other in step["after"]), default=0)
+    return [[n for n in steps if depths[n] == depth] for depth in sorted(set(depths.values()))]
 
 
 @dataclass

@@ -5,7 +5,7 @@ from functools import cache
 import jinja2
 
 from poolgate.deploy.explain import Explanation
-from poolgate.monitor.drawings import flow, plots
+from poolgate.monitor.drawings import flow, plots, step_columns
 from poolgate.monitor.history import KEEP_SECONDS, MAX_POINTS, Point
 from poolgate.monitor.report import Report
 from poolgate.monitor.tables import span, tables
@@ -35,6 +35,7 @@ def render_overview(report: Report, points: list[Point], interval: int) -> str:
             flow=flow(report),
             plots=plots(report, points, gap),
             since=span(points[-1][0] - points[0][0]),
+            step_columns=step_columns,
             tables=tables(report),
         )
     )

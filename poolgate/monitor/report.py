@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from poolgate.campaigns.progress import Progress
+
 Level = Literal["ok", "warning", "unknown", "critical"]
 LEVELS: tuple[Level, ...] = ("ok", "warning", "unknown", "critical")
 PHASES = ("alive", "draining", "dead")
@@ -104,6 +106,13 @@ class InstitutionState:
 
 
 @dataclass
+class CampaignState:
+    owner: str
+    name: str
+    steps: Progress
+
+
+@dataclass
 class Report:
     time: float
     problems: list[Problem] = field(default_factory=list)
@@ -118,6 +127,7 @@ class Report:
     cores_by_group: dict[str, int] | None = None
     links: dict[str, LinkState] = field(default_factory=dict)
     institutions: dict[str, InstitutionState] = field(default_factory=dict)
+    campaigns: list[CampaignState] = field(default_factory=list)
     credentials: dict[str, float] = field(default_factory=dict)  # when each expires
 
     @property

@@ -37,20 +37,24 @@ def find_policy(named: Path | None) -> Path:
 
 
 def load_policy(path: Path) -> Policy:
-    file = YamlFile(path)
+    file = YamlFile(path, "policy", "name it with -c, or start one with `poolgate init`")
     data = file.data
     if isinstance(data, dict) and (state_dir := os.environ.get("POOLGATE_STATE_DIR")):
         data["state_dir"] = state_dir
-    try:
-        policy = Policy.model_validate(data, context={"folder": path.absolute().parent})
-    except ValidationError as invalid:
-        problems = (file.describe(*_explain(error)) for error in invalid.errors())
-        raise UsageError("\n".join(problems)) from None
+    policy = validated(Policy, file)
     for key, written in (((), path.absolute()), (("state_dir",), policy.state_dir)):
         if re.search(r"[$\\\x00-\x1f]|\s$", str(written)):
             problem = f"HTCondor's config cannot hold the path {str(written)!r}; avoid $ and \\"
             raise UsageError(file.describe(key, problem))
     return policy
+
+
+def validated(kind: type[S], file: YamlFile) -> S:
+    try:
+        return kind.model_validate(file.data, context={"folder": file.path.absolute().parent})
+    except ValidationError as invalid:
+        problems = (file.describe(*_explain(error)) for error in invalid.errors())
+        raise UsageError("\n".join(problems)) from None
 
 
 def from_options(kind: type[S], options: dict[str, object]) -> S:

@@ -24,14 +24,12 @@ class _Loader(yaml.SafeLoader):
 
 
 class YamlFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, kind: str, how_to_start: str) -> None:
+        self.path, self._kind, self._how_to_start = path, kind, how_to_start
         self._lines: dict[Key, int] = {(): 1}
         self._values = 0
         if not (root := self._compose()):  # taken at its word, it would drop every route and ban
-            raise UsageError(
-                self.describe((), "is empty; `poolgate init --dry-run` prints a start")
-            )
+            raise UsageError(self.describe((), f"is empty; {how_to_start}"))
         self.data = self._convert(root, ())
 
     def describe(self, key: Key, problem: str) -> str:
@@ -44,12 +42,11 @@ class YamlFile:
             with self.path.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
             if len(content) > MAX_BYTES:
-                raise UsageError(f"{self.path}: a policy is at most 1 MB; keep members in lists")
+                raise UsageError(f"{self.path}: a {self._kind} is at most 1 MB")
             root: yaml.Node | None = yaml.compose(content, _Loader)
         except OSError as error:
             raise UsageError(
-                f"cannot read the policy {self.path}: {error.strerror}. "
-                "Name it with -c, or start one with `poolgate init`."
+                f"cannot read the {self._kind} {self.path}: {error.strerror}; {self._how_to_start}"
             ) from None
         except yaml.MarkedYAMLError as error:
             raise UsageError(self._describe_syntax(error)) from None

@@ -78,11 +78,11 @@ class Accounts:
     def give(self, path: Path, name: str) -> None:
         os.chown(path, self[name].uid, self[name].gid)
 
-    def command_prefix(self, name: str | None) -> list[str]:
+    def command_prefix(self, name: str | None, starts_jobs: bool = False) -> list[str]:
         """What runs a command as `name`, or as the admin, with the testbed's accounts in view."""
         if not self.multi_user:
             return []
-        steps = [_BIND, *[f'. "$1/{_OPEN_PYTHON}"'] * bool(name), "shift"]
+        steps = [_BIND, *[f'. "$1/{_OPEN_PYTHON}"'] * bool(name or starts_jobs), "shift"]
         script = " && ".join([*steps, 'exec "$@"'])
         prefix = ["unshare", "--mount", "sh", "-c", script, "sh", str(self._root)]
         if name:

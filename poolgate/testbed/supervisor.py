@@ -38,7 +38,7 @@ def supervise(testbed: Testbed, attached: bool, pools: list[str]) -> None:
         if SLURM in pools:
             commands += [(each, {"PATH": os.defpath}) for each in testbed.cluster.daemons()]
         for command, environment in commands:
-            prefix = testbed.accounts.command_prefix(None)
+            prefix = testbed.accounts.command_prefix(None, starts_jobs=True)
             subprocess.Popen([*prefix, *command], env=environment, stdin=subprocess.DEVNULL)
         stop.wait()
     finally:

@@ -62,3 +62,32 @@ def trickle(start):
             request.wfile.write(b"x")
 
     return page
+
+
+@contextmanager
+def storage():
+    """Yields its URL, and its files by path."""
+    files = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            self._answer(200 if self.path in files else 404, files.get(self.path, b""))
+
+        def do_PUT(self):
+            files[self.path] = self.rfile.read(int(self.headers["Content-Length"]))
+            self._answer(201, b"")
+
+        def _answer(self, status, body):
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", files
+        finally:
+            server.shutdown()

@@ -1,0 +1,1 @@
+"""Make-like workflows, compiled to DAGMan."""

@@ -1,0 +1,105 @@
+"""What is known of each task: a report for each, and one summary of them all.
+
+The summary has a line for each change, of which a task's last counts. Deciding what to run reads
+only that, and a task that is about to start reads only the reports of those that it needs.
+"""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from poolgate.errors import PoolgateError
+from poolgate.files import STATE_FORMAT, make_folder, read_state, write_state, write_whole
+
+STATES = ("new", "running", "received", "failed", "succeeded", "broken")
+_HEAD = json.dumps({"format": STATE_FORMAT}).encode() + b"\n"
+
+
+class Record(NamedTuple):
+    state: str = "new"
+    signature: str = ""  # of what it was last run with
+    outputs: Sequence[Sequence[Any]] = ()  # the size and SHA-256 of each, if that run succeeded
+    attempts: int = 0
+    cause: str = ""
+
+    def vouches_for(self, signature: str, places: Sequence[str], folder: str) -> bool:
+        if not self.outputs or self.signature != signature:
+            return False
+        try:
+            return all(
+                "://" in place or os.stat(os.path.join(folder, place)).st_size == size
+                for place, (size, _) in zip(places, self.outputs, strict=True)
+            )
+        except OSError:
+            return False
+
+
+def digest(*parts: object) -> str:
+    return sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def signature(own: str, checksums: Iterable[str], needed: str) -> str:
+    """Of a task's own settings, and of what the tasks before it made."""
+    return digest(own, *checksums, needed)
+
+
+class Records:
+    def __init__(self, state_dir: Path) -> None:
+        self.folder, self._summary = state_dir, state_dir / "summary.jsonl"
+        self._known: dict[str, Record] = {}
+        self._read = 0
+
+    def all(self) -> dict[str, Record]:
+        """By STEP/TASK. A second call reads only what is new."""
+        try:
+            with self._summary.open("rb") as file:
+                if file.readline() != _HEAD:
+                    raise PoolgateError(f"{self._summary} has another format; upgrade poolgate")
+                file.seek(max(self._read, len(_HEAD)))
+                *lines, unfinished = file.read().split(b"\n")
+                self._read = file.tell() - len(unfinished)
+        except FileNotFoundError:
+            paths = self.folder.glob("reports/*/*.json")
+            return {(key := f"{p.parent.name}/{p.stem}"): self.of(key)[0] for p in paths}
+        for line in lines:
+            with suppress(ValueError, TypeError):  # a full disk may have cut it short
+                key, *fields = json.loads(line)
+                self._known[key] = Record(*fields)
+        return self._known
+
+    def of(self, key: str) -> tuple[Record, dict[str, Any]]:
+        """With the rest of its report."""
+        report = read_state(self.report_path(key), dict) or {}
+        return Record(**report.pop("summary", {})), report
+
+    def report_path(self, key: str) -> Path:
+        return self.folder / "reports" / f"{key}.json"
+
+    def log_path(self, key: str) -> Path:
+        return self.folder / "logs" / f"{key}.log"
+
+    def save(self, key: str, record: Record, report: Mapping[str, Any]) -> None:
+        write_state(self.report_path(key), {**report, "summary": record._asdict()})
+        self.note(key, record)
+
+    def note(self, key: str, record: Record) -> None:
+        with self._summary.open("ab+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            size = os.fstat(file.fileno()).st_size
+            is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.write((b"\n" * bool(is_torn) if size else _HEAD) + _line(key, record))
+
+    def rewrite(self, records: Mapping[str, Record]) -> None:
+        """Only while no DAG is running."""
+        make_folder(self.folder)
+        write_whole(self._summary, [_HEAD, *(_line(*each) for each in records.items())])
+        self._known, self._read = {}, 0
+
+
+def _line(key: str, record: Record) -> bytes:
+    return json.dumps([key, *record]).encode() + b"\n"
