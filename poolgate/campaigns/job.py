@@ -45,7 +45,8 @@ def write_job(job_dir: Path, folder: Path, run: Json, step: Json, due: dict[str,
     if uploads:
         remaps = ";".join(f"{name}={place}" for name, place in uploads.items())
         lines += [f'transfer_output_remaps = "{remaps}"', "when_to_transfer_output = ON_SUCCESS"]
-        lines.append("+JobSuccessExitCode = 0")
+        # Without FailureFiles, 23.9 would not even send back the results.
+        lines += ["+JobSuccessExitCode = 0", '+FailureFiles = "out"']
     (job_dir / "job.sub").write_text("\n".join([*lines, "queue\n"]))
 
 
