@@ -13,7 +13,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "The {{ $labels.daemon }} does not answer"}
       - alert: PoolgateRouteUnreachable
-        expr: poolgate_route_reachable == 0
+        expr: poolgate_route_reachable == 0 unless poolgate_route_on == 0
         for: 10m
         labels: {severity: critical}
         annotations: {summary: "The far end of the route {{ $labels.route }} does not answer"}

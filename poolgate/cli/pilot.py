@@ -71,7 +71,7 @@ def watch() -> None:
     Example: poolgate pilot watch
     """
     if not (settings := current_policy()[0].monitor.workers):
-        raise UsageError("the policy has no monitor.workers; see docs/monitoring.md")
+        raise UsageError("the policy has no monitor.workers; see docs/events.md")
     readers, signals = Readers(ReadersSpec(**dict(settings)), None), Signals(reload_on=None)
     while not signals.should_stop:
         readers.look_if_due(master=0)

@@ -133,11 +133,10 @@ class Host:
     def live_knobs(self, pattern: str, *schedd: str, daemon: str = "schedd") -> dict[str, str]:
         return self.knobs(pattern, *schedd, f"-{daemon}")
 
-    def require_running(self, daemon: str) -> None:
-        """By its name in DAEMON_LIST. This reads the master's log."""
-        found = re.search(rf'(?mi)^{daemon} = "(\w+)"', self.run("condor_who", "-quick"))
-        if found and found[1] != "Alive":
-            raise PoolgateError(f"the master says {found[1]}; see MasterLog")
+    def daemon_states(self) -> dict[str, str]:
+        """As the master has them, such as Alive; by their names in DAEMON_LIST."""
+        said = self.attempt("condor_who", "-quick").stdout
+        return {name.upper(): state for name, state in re.findall(r'(?m)^(\w+) = "(\w+)"', said)}
 
     def knobs(self, pattern: str, *daemon: str) -> dict[str, str]:
         """The one-line knobs whose names match, by upper-case name: the files', or a daemon's."""

@@ -46,7 +46,7 @@ def cycle(setup: Setup) -> Cycle:
     if any(entry.backend.type == "cloud" for entry in setup.frontend.entries.values()):
         setup.pool.advertise([program_ad()])
     Actor(setup, done.seen, done.plan).act()
-    publish_summary(setup.pool, setup.memory.tag, done)
+    publish_summary(setup.pool, setup.memory.tag, setup.folder, done)
     return done
 
 

@@ -6,15 +6,19 @@ import time
 from base64 import b64decode, b64encode
 from dataclasses import asdict
 from operator import itemgetter
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from poolgate.files import read_state, write_state
 from poolgate.frontend.pool import Pool
 
 if TYPE_CHECKING:
     from poolgate.frontend.service import Cycle
 
+FORMAT_VERSION = 1
+_DETAILS = "details.json"
 AD_TYPE = "PoolgateCycle"
-_PUBLISHED = ("state", "detail", "present", "waiting", "wanted", "granted", "limit")
+_PUBLISHED = ("state", "present", "waiting", "wanted", "granted", "limit")
 
 
 def summarise(cycle: "Cycle") -> dict[str, Any]:
@@ -38,10 +42,13 @@ def summarise(cycle: "Cycle") -> dict[str, Any]:
     return result | {"links": links, "unknown_schedds": cycle.seen.snapshot.unknown}
 
 
-def publish_summary(pool: Pool, tag: str, cycle: "Cycle") -> None:
+def publish_summary(pool: Pool, tag: str, folder: Path, cycle: "Cycle") -> None:
+    """A state's details can name people, so they stay on this host."""
     from poolgate.frontend.credentials import validity
 
     summary = summarise(cycle)
+    details = {name: [each["state"], each["detail"]] for name, each in summary["entries"].items()}
+    write_state(folder / _DETAILS, {"entries": details})
     summary["entries"] = {
         view.lane.name: {key: summary["entries"][view.lane.name][key] for key in _PUBLISHED}
         | {"credential": validity(view.lane.credential)}
@@ -50,12 +57,22 @@ def publish_summary(pool: Pool, tag: str, cycle: "Cycle") -> None:
     }
     summary |= {"time": int(time.time()), "host": socket.gethostname()}
     # It outlives the frontend, so that `status` can say since when that has been silent.
-    ad: dict[str, str | int] = {"MyType": AD_TYPE, "Name": tag, "ClassAdLifetime": 7 * 86400}
+    ad: dict[str, str | int] = {
+        "MyType": AD_TYPE,
+        "Name": tag,
+        "Format": FORMAT_VERSION,
+        "ClassAdLifetime": 7 * 86400,
+    }
     pool.advertise([{**ad, "Summary": b64encode(json.dumps(summary).encode()).decode()}])
+
+
+def read_details(folder: Path) -> dict[str, list[str]]:
+    """Each entry's last state and its detail, if the frontend runs here."""
+    return read_state(folder / _DETAILS, lambda stored: dict(stored["entries"])) or {}
 
 
 def read_summaries(pool: Pool) -> list[dict[str, Any]]:
     """Of each frontend's last cycle, oldest first."""
-    is_ours = 'isString(Summary) && regexp("@poolgate-", AuthenticatedIdentity) =!= true'
+    is_ours = f'Format =?= {FORMAT_VERSION} && regexp("@poolgate-", AuthenticatedIdentity) =!= true'
     ads = pool.ads(f"-subsystem {AD_TYPE}", is_ours, "Summary")
     return sorted((json.loads(b64decode(str(ad["summary"]))) for ad in ads), key=itemgetter("time"))

@@ -44,6 +44,8 @@ def collect(policy: Policy, path: Path, host: Host, for_events: bool = False) ->
             source(look)
         except (PoolgateError, OSError) as error:
             report.note("unknown", area, area, error)
+        except Exception as error:  # ads are anyone's input, and the other sources still count
+            report.note("unknown", area, area, f"cannot make sense of it: {error!r}")
 
     with ThreadPoolExecutor(len(_SOURCES)) as threads:
         for done in [threads.submit(read, *each) for each in _SOURCES]:

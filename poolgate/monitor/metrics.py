@@ -13,7 +13,7 @@ METRICS = {
     "collected_timestamp_seconds": ((), "When these figures were collected."),
     "problems": (("level", "area"), "The problems that `poolgate status` names."),
     "daemon_up": (("daemon",), "Whether the daemon answers."),
-    "schedd_jobs": (("schedd", "state"), "Users' jobs, without routed copies and pilots."),
+    "schedd_jobs": (("schedd", "state"), "Its jobs, without routed copies."),
     "list_members": (("list",), "The size of the stored list."),
     "list_confirmed_timestamp_seconds": (("list",), "When its source last vouched for it."),
     "list_changed_timestamp_seconds": (("list",), "When it last changed."),

@@ -117,7 +117,7 @@ class Report:
     time: float
     problems: list[Problem] = field(default_factory=list)
     daemons: dict[str, bool] = field(default_factory=dict)  # whether each answers
-    schedds: dict[str, Jobs | None] = field(default_factory=dict)  # their users' jobs
+    schedds: dict[str, Jobs | None] = field(default_factory=dict)  # without routed copies
     lists: dict[str, ListState] = field(default_factory=dict)
     routes: dict[str, RouteState] = field(default_factory=dict)
     entries: dict[str, EntryState] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import hmac
 import logging
+import re
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -32,6 +33,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_LOOPBACK = r"(127(\.\d+){3}|localhost|\[::1\]):\d+"
 _BY_A_PROXY = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 _NEEDS_A_PASSWORD = "the page shows people's names, so set monitor.password_file"
 
@@ -109,8 +111,8 @@ def serve(policy: Policy, path: Path, host: Host, address: str) -> None:
         app.register_blueprint(_pyglidein_routes(service))
     # pyglidein's clients come through a proxy, which may pass on any request as if it were local.
     if password or not service:
-        if not password and not all(is_loopback(f"//{each}") for each in address.split()):
-            raise UsageError(f"cannot listen on {address}: {_NEEDS_A_PASSWORD}")
+        if not password and not re.fullmatch(_LOOPBACK, address):
+            raise UsageError(f"{address} is not loopback's HOST:PORT; {_NEEDS_A_PASSWORD}")
         watcher = Watcher(policy, path, host)
         app.register_blueprint(_monitor_routes(watcher, password))
     with only_frontend(service.folder, 0, "`poolgate serve`") if service else nullcontext():

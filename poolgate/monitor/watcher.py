@@ -70,7 +70,10 @@ class Watcher:
             self._attempt("events", lambda: self._events.write(look, folder))
             self._read_power(look, folder)
         for subject, fault in self._faults.copy().items():
-            look.report.note("warning", "config", subject, fault)
+            if subject != "history":  # without it, only a restart loses the plots
+                look.report.note(
+                    "unknown" if subject == "policy" else "warning", "config", subject, fault
+                )
         page = render_overview(look.report, self._history.points, self.policy.monitor.interval)
         self._views = Views(look.report, render_metrics(look.report), page)
 

@@ -3,8 +3,11 @@
 import json
 import re
 import shlex
+import socket
 import subprocess
 import sys
+import time
+from base64 import b64decode, urlsafe_b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -133,7 +136,31 @@ def test_each_fault_turns_the_check_red_with_its_cause(monitored):
     pools.bed.run("condor_on", "-daemon", "JOB_ROUTER").check_returncode()
     pools.wait_for_check(0)
 
-    ce = pools.bed.pools["ce"]
+    forged = ('+PoolgateRoute = "lpc"', "+GridResourceUnavailableTime = 1", "hold = true")
+    pools.submit("bob", *forged)
+    assert pools.status()["schedds"]["submit@localhost"]["held"] == 1
+    pools.poolgate("status", "--check", user="bob")
+
+    for daemon in ("negotiator", "collector"):
+        pools.bed.run("condor_off", "-fast", f"-{daemon}").check_returncode()
+        wait_for(daemon, lambda d=daemon: f"CRITICAL: {d}" in pools.wait_for_check(2))
+    pools.bed.run("condor_on").check_returncode()
+    pools.wait_for_check(0)
+
+    with socket.create_server(("127.0.0.1", 0)) as hung:
+        pools.monitor["timeout"], route = "3s", pools.policy["routes"][ROUTE]
+        working, route["ce"] = route["ce"], f"127.0.0.1:{hung.getsockname()[1]}"
+        assert f"route {ROUTE}: {route['ce']} does not answer" in pools.check(2)
+        pools.monitor["timeout"], route["ce"] = "20s", working
+
+    ce, only_tokens = pools.bed.pools["ce"], "COLLECTOR.SEC_READ_AUTHENTICATION_METHODS = IDTOKENS"
+    pools.configure(
+        f"SEC_READ_AUTHENTICATION = REQUIRED\n{only_tokens}",
+        pool="ce",
+    )
+    pools.wait_for_check(0)  # it refuses us, so it is up
+    (ce.folder / "config.d/50-admin.conf").unlink()
+    pools.bed.host("ce").reconfig()
     pools.bed.run("condor_off", "-schedd", pool="ce")
     wait_for("the CE's schedd to go", lambda: "knows no schedd" in pools.wait_for_check(2))
     pools.bed.run("condor_off", "-fast", "-master", pool="ce")
@@ -209,7 +236,9 @@ def test_a_real_prometheus_scrapes_us_and_takes_the_rules_and_the_dashboard(moni
     for panel in json.loads(dashboard)["panels"]:
         for target in panel["targets"]:
             assert query(target["expr"].replace("$instance", ".*")) is not None
-    assert set(re.findall(r"poolgate_(\w+)", dashboard + rules.read_text())) <= METRICS.keys()
+    selectors = re.findall(r"poolgate_(\w+)({.*?})?", dashboard + rules.read_text())
+    for name, selector in selectors:
+        assert set(re.findall(r"(\w+)[=!]", selector)) <= {"instance", *METRICS[name][0]}
 
 
 def test_markup_in_a_dn_shows_as_text(monitored):
@@ -341,3 +370,35 @@ def test_a_gateway_shows_its_institutions(gateway):
     assert institution["jobs"] == {"idle": 0, "running": 0, "held": 0}
     assert institution["max_running"] > 0
     assert status["level"] == "ok", status["problems"]
+    gateway.poolgate("status", "--check")
+    gateway.bed.run("condor_off", "-schedd", pool="gateway")
+    said = lambda: gateway.bed.run("poolgate", "status", "--check").stdout  # noqa: E731
+    wait_for("the institute to notice", lambda: "CRITICAL: gateway: " in said())
+
+
+def test_a_worker_that_shares_the_policy_is_judged_as_a_worker(monitored):
+    pools = monitored
+    pools.poolgate("install", "--role", "startd", pool="site")
+    (pools.bed.pools["site"].folder / "config.d/10.conf").write_text("DAEMON_LIST = MASTER STARTD")
+    said = lambda: pools.bed.run("poolgate", "status", "--check", pool="site").stdout  # noqa: E731
+    wait_for("all to be well", lambda: said() == "OK: all is well\n")
+    pools.bed.run("condor_off", "-fast", "-startd", pool="site")
+    wait_for("the startd to go", lambda: said().startswith("CRITICAL: startd"))
+
+
+def test_entries_show_their_limits_links_and_credentials_but_tell_the_pool_no_names(pilots):
+    pilots.policy["frontend"]["links"] = {"thin": {"min_io_jobs": 3}}
+    pilots.entry.update(link="thin", credential={"token": "soon.token"})
+    claims = json.dumps({"iat": 0, "exp": time.time() + 3600}).encode()
+    (pilots.bed.root / "soon.token").write_bytes(b"a." + urlsafe_b64encode(claims) + b".b")
+    pilots.install()
+    pilots.poolgate("frontend", "downtime", "tamu", "--reason", "ask Alice")
+    pilots.cycle()
+
+    status = json.loads(pilots.poolgate("status", "--json").stdout)
+    assert status["links"]["thin"]["limit"] == 3
+    assert status["entries"]["tamu"]["detail"] == "ask Alice"
+    said = pilots.poolgate("status", "--check", status=1).stdout
+    assert said.startswith("WARNING: entry tamu: expires at")
+    ad = pilots.bed.run("condor_status", "-subsystem", "PoolgateCycle", "-af", "Summary").stdout
+    assert b"downtime" in b64decode(ad) and b"Alice" not in b64decode(ad)

@@ -1,4 +1,4 @@
-"""Installed config that differs from the policy, and daemons that have not loaded it."""
+"""Installed config that differs from the policy, and daemons that are down or lack it."""
 
 from pathlib import Path
 
@@ -13,14 +13,15 @@ from poolgate.site_lists.store import Store
 
 
 def read(look: Look) -> None:
-    for role in ROLES:
-        if look.is_installed(role):
-            _compare_files(look, role)
-            _compare_daemons(look, role)
+    roles = list(filter(look.is_installed, ROLES))
+    for role in roles:
+        _compare_files(look, role)
+        _compare_daemons(look, role)
+    for role in {host_for(role, look.host) == look.host: role for role in roles}.values():
+        _check_running(look, role)
     policy = look.policy
     is_needed = policy.routes or policy.has_pilots or policy.flocking
-    is_bare = not any(map(look.is_installed, ROLES_WITH_MAPS))
-    if is_needed and is_bare and "SCHEDD" in look.daemons("schedd"):
+    if is_needed and set(roles).isdisjoint(ROLES_WITH_MAPS) and "SCHEDD" in look.daemons("schedd"):
         _note(look, "schedd", "is not installed")
 
 
@@ -65,6 +66,13 @@ def _compare_daemons(look: Look, role: Role) -> None:
         live = look.ask(daemon, lambda: host.live_knobs("POOLGATE_", daemon=daemon), key="knobs")
     if live is not None and any(live.get(k) != look.config(role).get(k) for k in knobs):
         _note(look, role, f"the {daemon} has not loaded its config", "run `condor_reconfig`")
-    if live is not None and "JOB_ROUTER" in look.daemons(role) and role in ("schedd", "ce"):
-        name = "job router" if role == "schedd" else "CE's job router"
-        look.ask(name, lambda: host.require_running("JOB_ROUTER"))
+
+
+def _check_running(look: Look, role: Role) -> None:
+    host = host_for(role, look.host)
+    states = host.daemon_states()
+    for daemon in set(look.daemons(role)) & states.keys() - {"MASTER", "SCHEDD", "COLLECTOR"}:
+        name = "CE's " * (host != look.host) + daemon.lower().replace("_", " ")
+        look.report.daemons[name] = is_up = states[daemon] in ("Alive", "Startup")
+        if not is_up:
+            look.report.note("critical", "daemons", name, f"its master says {states[daemon]}")

@@ -1,8 +1,10 @@
 """What the frontend says of its last cycle."""
 
+from typing import Any
+
 from poolgate.frontend.lanes import PRIORITY_SUFFIX
-from poolgate.frontend.summary import read_summaries
-from poolgate.monitor.report import EntryState, Level, LinkState
+from poolgate.frontend.summary import read_details, read_summaries
+from poolgate.monitor.report import EntryState, Level, LinkState, Report
 from poolgate.monitor.sources.credentials import note_expiry
 from poolgate.monitor.sources.look import Look
 from poolgate.site_lists.store import format_time
@@ -17,42 +19,49 @@ _LEVELS: dict[str, Level] = {
 
 def read(look: Look) -> None:
     frontend, report = look.policy.frontend, look.report
-    if not frontend or not frontend.entries:
+    if not frontend or not frontend.entries or not look.knows_the_pool:
         return
     for name, entry in frontend.entries.items():
         for lane in (name, *[name + PRIORITY_SUFFIX] * bool(entry.priority)):
             report.entries[lane] = EntryState(entry.site)
     report.links = {name: LinkState() for name in frontend.links}
     summaries = look.ask("collector", lambda: read_summaries(look.pool))
-    if summaries is None:
-        return
-    if not summaries:
+    if summaries == []:
         unheard = "the collector has not heard from it; is `poolgate frontend run` running?"
         report.note("unknown", "entries", "frontend", unheard)
+    if not summaries:
         return
-    report.last_cycle = summaries[-1]["time"]
-    oldest = report.time - 3 * frontend.interval - 2 * frontend.timeout
-    current = [summary for summary in summaries if summary["time"] >= oldest]
-    report.daemons["frontend"] = bool(current)
-    if not current:
-        last = f"{format_time(summaries[-1]['time'])}, on {summaries[-1]['host']}"
-        report.note("critical", "daemons", "frontend", f"its last cycle was at {last}")
-        return
-    said = {name: each for summary in current for name, each in summary["entries"].items()}
-    for name, state in report.entries.items():
-        subject = f"entry {name}"
-        if name not in said:
-            report.note("warning", "config", subject, "no frontend has it yet; reload the frontend")
+    report.last_cycle, report.daemons["frontend"] = summaries[-1]["time"], True
+    latest = {name: summary for summary in summaries for name in summary["entries"]}
+    for name in report.entries.keys() - latest.keys():
+        report.note("warning", "config", f"entry {name}", "no frontend has it yet; reload yours")
+    details = read_details(look.policy.state_dir / "frontend")
+    for summary in summaries:
+        if not (names := [name for name in report.entries if latest.get(name) is summary]):
             continue
-        validity = said[name].pop("credential")
-        report.entries[name] = state = EntryState(state.site, **said[name])  # noqa: PLW2901
-        if (level := _LEVELS.get(state.state, "critical")) != "ok":
-            report.note(level, "entries", subject, f"{state.state}: {state.detail}")
-        if validity:
+        if summary["time"] < report.time - 3 * frontend.interval - 2 * frontend.timeout:
+            report.daemons["frontend"] = False
+            last = f"its last cycle was at {format_time(summary['time'])}, on {summary['host']}"
+            report.note("critical", "daemons", "frontend", last)
+        else:
+            _take_over(report, summary, names, details)
+
+
+def _take_over(
+    report: Report, summary: dict[str, Any], names: list[str], details: dict[str, list[str]]
+) -> None:
+    for name in names:
+        said, subject = summary["entries"][name], f"entry {name}"
+        if validity := said.pop("credential"):
             note_expiry(report, subject, validity)
-    for summary in current:
-        for name in report.links.keys() & summary["links"].keys():
-            link = summary["links"][name]
-            report.links[name] = LinkState(**{key: link[key] for key in vars(LinkState())})
-        if silent := ", ".join(summary["unknown_schedds"]):
-            report.note("warning", "entries", "frontend", f"has no answer from schedd {silent}")
+        report.entries[name] = entry = EntryState(report.entries[name].site, **said)
+        state, detail = details.get(name, ["", ""])
+        elsewhere = f"see `poolgate status` on {summary['host']}" * (entry.state != "ok")
+        entry.detail = detail if state == entry.state else elsewhere
+        if (level := _LEVELS.get(entry.state, "critical")) != "ok":
+            report.note(level, "entries", subject, f"{entry.state}: {entry.detail}")
+    for name in report.links.keys() & summary["links"].keys():
+        link = summary["links"][name]
+        report.links[name] = LinkState(**{key: link[key] for key in vars(LinkState())})
+    if silent := ", ".join(summary["unknown_schedds"]):
+        report.note("warning", "entries", "frontend", f"has no answer from schedd {silent}")

@@ -1,6 +1,7 @@
-"""Overflow through this gateway, by institution."""
+"""Overflow: whether our gateway answers or, on a gateway, its use by institution."""
 
 from poolgate.monitor.report import InstitutionState, Jobs
+from poolgate.monitor.sources.far_ends import fault_of
 from poolgate.monitor.sources.look import Look
 from poolgate.router import quotas, warden
 from poolgate.site_lists.store import format_time
@@ -9,6 +10,11 @@ _SILENT_SECONDS = 600
 
 
 def read(look: Look) -> None:
+    if (overflow := look.policy.overflow) and look.is_installed("schedd"):
+        fault = fault_of(look.host, overflow.gateway, overflow.pool)
+        look.report.daemons["gateway"] = not fault
+        if fault:
+            look.report.note("critical", "daemons", "gateway", fault)
     if not look.is_installed("gateway"):
         return
     host, report = look.host, look.report

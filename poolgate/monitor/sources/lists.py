@@ -11,7 +11,10 @@ _GRACE_SECONDS = 600  # for the timer
 
 def read(look: Look) -> None:
     policy, report, store = look.policy, look.report, Store(look.policy.state_dir)
-    for name in lists_for_host(policy, [r for r in ROLES_WITH_MAPS if look.is_installed(r)]):
+    roles = list(filter(look.is_installed, ROLES_WITH_MAPS))
+    for name in lists_for_host(policy, roles):
+        if not roles and not store.status(name).attempted:  # as on a worker
+            continue
         spec, status, subject = policy.all_lists[name], store.status(name), f"list {name}"
         can_expire = status.confirmed and spec.max_age and name not in policy.identity.ban
         expires = status.expires(spec) if can_expire else None

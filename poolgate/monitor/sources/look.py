@@ -34,6 +34,14 @@ class Look:
             "pool", lambda: Pool(self.host, pool_address(self.host, named, "frontend.collector"))
         )
 
+    @property
+    def knows_the_pool(self) -> bool:
+        """A CE or a worker may share the policy, and belong to another pool."""
+        policy = self.policy
+        is_named = policy.frontend and policy.frontend.collector
+        is_in_it = self.is_installed("schedd") or self.is_installed("central-manager")
+        return bool(is_named or is_in_it or policy.pyglidein or policy.monitor.events)
+
     def config(self, role: Role) -> dict[str, str]:
         """The knobs that concern us, as the role's config files have them."""
         host = host_for(role, self.host)

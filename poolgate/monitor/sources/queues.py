@@ -1,19 +1,17 @@
 """The schedds' jobs, the routes' share of them, and whether the routes' far ends answer."""
 
-import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 from poolgate.condor.expressions import evaluate
-from poolgate.errors import PoolgateError
 from poolgate.monitor.report import Jobs, RouteState
+from poolgate.monitor.sources.far_ends import fault_of
 from poolgate.monitor.sources.look import Look
 from poolgate.router import routes
 
 _THREADS = 32
 _STATUS = {1: "idle", 2: "running", 5: "held", 6: "running", 7: "running"}
 _IS_LOST = "GridResourceUnavailableTime"
-_GROUPED_BY = f"JobStatus,{routes.ROUTE},PoolgateFrontend,PoolgateEntry,{_IS_LOST}"
+_GROUPED_BY = f"JobStatus,{routes.ROUTE},RoutedBy,{_IS_LOST}"
 
 
 def read(look: Look) -> None:
@@ -27,7 +25,13 @@ def read(look: Look) -> None:
     ends = {route.grid_resource for route in policy.routes.values() if route.grid_resource}
     with ThreadPoolExecutor(_THREADS) as threads:
         queues = threads.map(lambda schedd: _read_queue(look, schedd), schedds)
-        faults = dict(zip(ends, threads.map(lambda end: _fault(look, end), ends), strict=True))
+        faults = dict(
+            zip(
+                ends,
+                threads.map(lambda end: fault_of(look.host, *end.split()[1:]), ends),
+                strict=True,
+            )
+        )
         found = dict(queues)
     lost: set[str] = set()
     for schedd, queue in found.items():
@@ -40,10 +44,11 @@ def read(look: Look) -> None:
             state.jobs = Jobs(*map(sum, zip(*counts, strict=True)))
             _read_limits(look, name, state, [queue for queue in found.values() if queue])
         fault = faults.get(policy.routes[name].grid_resource or "")
-        fault = fault or ("HTCondor has lost touch with its far end" if name in lost else None)
         state.is_reachable = not fault
-        if fault:
+        if fault and not (state.is_on is False and state.jobs == Jobs()):
             report.note("critical", "routes", f"route {name}", fault)
+        elif name in lost:  # only a warning, as a user can write what the jobs say
+            report.note("warning", "routes", f"route {name}", "its jobs cannot reach the far end")
         if state.jobs and state.jobs.held:
             report.note("warning", "routes", f"route {name}", f"{state.jobs.held} job(s) are held")
 
@@ -71,7 +76,9 @@ def _read_queue(look: Look, schedd: str | None) -> tuple[str, _Queue | None]:
     queue = _Queue(name, knobs)
     for group in groups:
         route, kind = group.get(routes.ROUTE.lower()), _STATUS.get(group.get("jobstatus"))  # type: ignore[call-overload]
-        if kind and "poolgatefrontend" not in group:
+        if route not in look.policy.routes or "routedby" not in group:
+            route = None
+        if kind:
             jobs = queue.routed.setdefault(str(route), Jobs()) if route else queue.own
             setattr(jobs, kind, getattr(jobs, kind) + group["jobcount"])
             if route and isinstance(group.get(_IS_LOST.lower()), int):
@@ -91,16 +98,3 @@ def _read_limits(look: Look, name: str, state: RouteState, queues: list[_Queue])
             is_full = f"{count} >= {routes.expand(getattr(knobs, limit), queue.knobs)}"
             if is_on and evaluate(is_full, {}) is True and limit not in state.at_limit:
                 state.at_limit.append(limit)
-
-
-def _fault(look: Look, grid_resource: str) -> str | None:
-    _, schedd, address = grid_resource.split()
-    host, _, port = address.rpartition(":")
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), look.host.timeout).close()
-    except OSError as error:
-        return f"{address} does not answer: {error.strerror or error}"
-    with suppress(PoolgateError):  # it may show its ads only to those with a credential
-        if not look.host.run("condor_status", "-pool", address, "-schedd", schedd, "-af", "Name"):
-            return f"the collector at {address} knows no schedd {schedd}"
-    return None

@@ -26,7 +26,10 @@ def columns(policy: Policy, for_events: bool) -> list[str]:
 
 def read(look: Look) -> None:
     policy, report = look.policy, look.report
+    if not look.knows_the_pool:
+        return
     if not (policy.has_pilots or policy.pyglidein or policy.monitor.events):
+        look.ask("collector", look.pool.started)
         return
     names = columns(policy, look.for_events)
     lines = look.ask("collector", lambda: look.pool.slot_lines(*names))
@@ -40,6 +43,8 @@ def read(look: Look) -> None:
     known = [*policy.entries, *["overflow"] * bool(policy.overflow)]
     pilots = {name: Pilots() for name in known}
     states, groups = Counter(dict.fromkeys(_STATES, 0)), Counter[str]()
+    if odd := len(lines) - len(rows):  # with a tab in a value
+        states[OTHER] = odd
     scores: dict[str, list[float]] = defaultdict(list)
     schedds: dict[str, Counter[str]] = defaultdict(Counter)
     for kind, state, activity, cpus, usage, group, schedd, name, phase, behind, score, *_ in rows:
