@@ -24,14 +24,14 @@ class Checksums:
         """A URL has none."""
         places = list(places)
         marks = {place: self._mark(place, step) for place in places if "://" not in place}
-        new = [place for place, mark in marks.items() if self._stored.get(place, [])[:2] != mark]
+        new = [place for place, mark in marks.items() if self._stored.get(place, [])[:-1] != mark]
         if (size := sum(marks[place][0] for place in new)) > 10**9:
             log.info("Reading %.0f GB of new inputs, for their checksums", size / 10**9)
         with ThreadPoolExecutor(4) as threads:
             found = threads.map(checksum, (os.path.join(self._folder, place) for place in new))
             for place, (_, value) in zip(new, found, strict=True):
                 self._stored[place], self._has_news = [*marks[place], value], True
-        return {place: self._stored[place][2] if place in marks else "" for place in places}
+        return {place: self._stored[place][-1] if place in marks else "" for place in places}
 
     def save(self) -> None:
         if self._has_news:
@@ -44,4 +44,4 @@ class Checksums:
             raise UsageError(f"step {step}: its input {place}: {error.strerror}") from None
         if not stat.S_ISREG(found.st_mode):
             raise UsageError(f"step {step}: its input {place} is not a file; pack a folder by tar")
-        return [found.st_size, found.st_ctime_ns]
+        return [found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns]

@@ -21,6 +21,7 @@ class Standing:
     is_running: bool
     steps: progress.Progress
     broken: dict[str, str]  # the cause, by task
+    queue: str = ""
 
     @property
     def is_complete(self) -> bool:
@@ -29,7 +30,21 @@ class Standing:
 
 
 def is_running(state_dir: Path, host: Host) -> bool:
-    return host.has_job(progress.is_its_dagman(state_dir))
+    return host.has_job(f"{_own_jobs(state_dir, host)} && JobUniverse == 7")
+
+
+def queue_in_words(state_dir: Path, host: Host) -> str:
+    rows = host.values(_own_jobs(state_dir, host), ["JobUniverse", "JobStatus", "HoldReason"])
+    for universe, status, reason in rows:
+        if (universe, status) == ("7", "5"):
+            return f"DAGMan is held: {reason}; release it, or stop the campaign"
+    statuses = [status for universe, status, _ in rows if universe != "7"]
+    return "jobs: {} idle, {} running, {} held".format(*map(statuses.count, "125"))
+
+
+def _own_jobs(state_dir: Path, host: Host) -> str:
+    ours = f'{progress.CAMPAIGN} =?= "{progress.campaign_id(state_dir)}"'
+    return f'{ours} && Owner =?= "{host.account_name}" && RoutedFromJobId is undefined'
 
 
 def standing_of_plan(plan: Plan) -> Standing:
@@ -41,7 +56,12 @@ def standing_of_plan(plan: Plan) -> Standing:
 def standing_of_run(store: Records, running: bool) -> Standing:
     steps = read_state(store.folder / "run" / RUN, lambda run: dict(run["steps"])) or {}
     after = {name: step["after"] for name, step in steps.items()}
-    return _standing(running, after, progress.running_records(store))
+    records = progress.running_records(store)
+    if not running:
+        records |= {
+            k: Record() for k, r in records.items() if r.state not in ("succeeded", "broken")
+        }
+    return _standing(running, after, records)
 
 
 def _standing(running: bool, after: dict[str, list[str]], records: dict[str, Record]) -> Standing:
@@ -52,17 +72,17 @@ def _standing(running: bool, after: dict[str, list[str]], records: dict[str, Rec
 def remember(plan: Plan) -> None:
     """What planning has found out. Callers hold the lock."""
     plan.checksums.save()
-    places = {
-        f"{name}/{task.name}": task.outputs
-        for name, each in (plan.steps.items() if plan.found_done else ())
-        for task in each.tasks
-    }
+    will_run = any(each.to_run for each in plan.steps.values())
+    for name, each in plan.steps.items() if will_run or plan.found_done else ():
+        for task in (task for task in each.tasks if task.name in each.done):
+            key = f"{name}/{task.name}"
+            # A task that is about to run goes by the reports of those before it.
+            if key in plan.found_done or not plan.store.report_path(key).exists():
+                outputs = dict(zip(task.outputs, each.done[task.name], strict=True))
+                report = plan.store.of(key)[1] | {"task": key, "outputs": outputs}
+                plan.store.write_report(key, plan.records[key], report)
     if plan.found_done:
         plan.store.rewrite(plan.records)
-    for key in plan.found_done:
-        record = plan.records[key]
-        outputs = dict(zip(places[key], (sums[1] for sums in record.outputs), strict=True))
-        plan.store.save(key, record, plan.store.of(key)[1] | {"task": key, "outputs": outputs})
 
 
 def start(plan: Plan, policy: Policy, host: Host) -> None:
@@ -88,8 +108,7 @@ def start(plan: Plan, policy: Policy, host: Host) -> None:
 
 def stop(state_dir: Path, host: Host) -> bool:
     """Whether it had any job. What has succeeded stays."""
-    ours = f'{progress.CAMPAIGN} =?= "{progress.campaign_id(state_dir)}"'
-    ours += f' && Owner =?= "{host.account_name}" && RoutedFromJobId is undefined'
+    ours = _own_jobs(state_dir, host)
     if not host.has_job(ours):
         return False
     host.act_on_jobs(f"{ours} && JobStatus != 3", "condor_rm", "-constraint", ours)

@@ -66,9 +66,8 @@ def write_dag(plan: Plan, policy: Policy, proxy: str | None) -> Path:
             write_state(
                 folder / f"tasks/{name}.json", {"names": [task.name for task in each.tasks]}
             )
-            for start in range(0, len(each.to_run), step.tasks_per_job):
-                share = each.to_run[start : start + step.tasks_per_job]
-                node = f"{name}.{index}.{start}"
+            for number, share in enumerate(each.jobs()):
+                node = f"{name}.{index}.{number}"
                 tasks = [
                     {
                         "name": task.name,
@@ -85,7 +84,7 @@ def write_dag(plan: Plan, policy: Policy, proxy: str | None) -> Path:
                     f"SCRIPT PRE {node} {script} pre {nodes.tell()}",
                     f"SCRIPT POST {node} {script} post {nodes.tell()} $RETURN $JOBID",
                     f"PRE_SKIP {node} {SKIP}",
-                    f"RETRY {node} {step.retries + 2}",  # the reports count the attempts
+                    f"RETRY {node} {(step.retries + 2) * len(share)}",  # the reports count
                     f"PRIORITY {node} {index}",
                 ]
                 nodes.write(json.dumps({"step": name, "tasks": tasks}).encode() + b"\n")

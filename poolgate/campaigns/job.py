@@ -13,10 +13,13 @@ Json = dict[str, Any]
 _NOT_SUBMITTED = -1001  # DAGMan's
 
 
-def write_job(job_dir: Path, folder: Path, run: Json, step: Json, due: dict[str, Json]) -> None:
+def write_job(
+    job_dir: Path, folder: Path, run: Json, step: Json, needed: Json, due: dict[str, Json]
+) -> None:
     """`due` has each task's report so far."""
     (job_dir / "in").mkdir(parents=True)
-    wanted = step["shared"] | {p: s for report in due.values() for p, s in report["inputs"].items()}
+    wanted = step["shared"] | needed
+    wanted |= {p: s for report in due.values() for p, s in report["inputs"].items()}
     files, urls = {}, []
     # HTCondor keeps only a file's base name, so ours travel under numbers.
     for number, (place, checksum) in enumerate(wanted.items()):
@@ -26,7 +29,9 @@ def write_job(job_dir: Path, folder: Path, run: Json, step: Json, due: dict[str,
         else:
             (job_dir / "in" / str(number)).symlink_to(folder / place)
             files[place] = [f"in/{number}", checksum]
-    (job_dir / "in/job.json").write_text(json.dumps({"step": step, "files": files, "tasks": due}))
+    (job_dir / "in/job.json").write_text(
+        json.dumps({"step": step, "files": files, "needed": list(needed), "tasks": due})
+    )
     uploads = {
         f"upload{number}": place
         for report in due.values()

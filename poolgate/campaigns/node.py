@@ -49,15 +49,20 @@ class Node:
                 continue
             whole = signature(task["own"], followed.values(), made)
             is_retry = report.get("run") == self._run_id
-            if record.vouches_for(whole, task["outputs"], str(self._folder)):
-                self.store.save(key, record._replace(state="succeeded"), report)
+            if done := record.confirmed(whole, task["outputs"], str(self._folder)):
+                self.store.save(key, done, report)
+            elif is_retry and report.get("alone") and due:
+                continue  # it has its turn in the node's next try
             elif not (is_retry and record.state == "broken"):
                 failures = report.get("failures", []) if is_retry else []
                 report = {
                     "task": key,
                     **{name: self._step[name] for name in ("command", "parameters")},
                     "events": task["events"],
-                    "inputs": task["files"] | followed | needed,
+                    "inputs": task["files"] | followed,
+                    # Each task of a split step would repeat the whole list.
+                    "needed_inputs": needed if self._step["tasks"] == 1 else made,
+                    "alone": is_retry and report.get("alone", False),
                     "shared_inputs": self._step["shared"],
                     "outputs": dict.fromkeys(task["outputs"]),
                     "failures": failures,
@@ -68,7 +73,7 @@ class Node:
                 due[key] = report
         shutil.rmtree(self.job_dir, ignore_errors=True)
         if due:
-            write_job(self.job_dir, self._folder, self.run, self._step, due)
+            write_job(self.job_dir, self._folder, self.run, self._step, needed or {}, due)
         return 0 if due else SKIP
 
     def post(self, status: int, job_id: str) -> int:
@@ -78,15 +83,20 @@ class Node:
                 with suppress(ValueError, LookupError, TypeError):
                     result = json.loads(line)
                     results[result["attempt"]] = result
-        states = []
-        for key in self._tasks:
-            record, report = self.store.of(key)
-            if record.state == "running":
-                self.store.note(key, record._replace(state="received"))
+        states, known = [], {key: self.store.of(key) for key in self._tasks}
+        is_shared = sum(record.state == "running" for record, _ in known.values()) > 1
+        for key, (before, report) in known.items():
+            record = before
+            if before.state == "running" and status and is_shared:
+                # Any of them may be the cause, so none is blamed, and each is tried alone.
+                record = before._replace(state="failed")
+                self.store.write_report(key, record, report | {"alone": True})
+            elif before.state == "running":
+                self.store.note(key, before._replace(state="received"))
                 result = results.get(report["attempt"], {"result": "failed"})
                 if not result.get("cause") and (status or result["result"] != "succeeded"):
                     result |= {"result": "failed", "cause": removal_cause(status, job_id)}
-                record = self._receive(key, record, report, result)
+                record = self._receive(key, before, report, result)
             self.store.note(key, record)
             states.append(record.state)
         if "failed" not in states:
@@ -103,18 +113,23 @@ class Node:
                 (arrived / "log").replace(self.store.log_path(key))
             if state == "succeeded":
                 self._put_in_place(arrived, list(report["outputs"]), sums)
+                times = (
+                    0 if "://" in p else (self._folder / p).stat().st_mtime_ns
+                    for p in report["outputs"]
+                )
+                sums = [[*each, changed] for each, changed in zip(sums, times, strict=True)]
         except (OSError, ValueError) as error:
             state, cause = "failed", str(error)
         report |= {name: result.get(name) for name in ("site", "host", "seconds", "restarts")}
         report["metadata"] = result.get("metadata")
         if state == "succeeded":
-            report["outputs"] = {p: s for p, (_, s) in zip(report["outputs"], sums, strict=True)}
+            report["outputs"] = {p: s for p, (_, s, _) in zip(report["outputs"], sums, strict=True)}
         else:
             report["failures"].append({"cause": cause, **{k: report[k] for k in ("site", "host")}})
             is_hopeless = state == "broken" or len(report["failures"]) > self._step["retries"]
             state, sums = "broken" if is_hopeless else "failed", []
         record = Record(state, record.signature, sums, record.attempts + 1, cause)
-        self.store.save(key, record, report | {"result": state, "cause": cause})
+        self.store.write_report(key, record, report | {"result": state, "cause": cause})
         return record
 
     def _put_in_place(self, arrived: Path, places: list[str], sums: list[list[Any]]) -> None:

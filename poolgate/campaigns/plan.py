@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from poolgate.campaigns.checksums import Checksums
 from poolgate.campaigns.records import Record, Records, digest, signature
-from poolgate.campaigns.schema import Campaign, Step, load_campaign
-from poolgate.campaigns.tasks import Task, shared_files, split_steps
+from poolgate.campaigns.schema import Campaign, Step, is_url, load_campaign
+from poolgate.campaigns.tasks import Task, refuse_clashing_urls, shared_files, split_steps
 
 _NEW = Record()
 
@@ -25,6 +26,10 @@ class StepPlan:
     done: dict[str, list[str]] = field(default_factory=dict)  # outputs' checksums, by task
     stuck: set[str] = field(default_factory=set)  # broken, or behind one that is
 
+    def jobs(self) -> list[list[tuple[Task, str]]]:
+        size = self.step.tasks_per_job
+        return [self.to_run[start : start + size] for start in range(0, len(self.to_run), size)]
+
 
 class Plan:
     """Nothing is written."""
@@ -35,13 +40,14 @@ class Plan:
         self.store = Records(state_dir(path))
         self.checksums = Checksums(self.folder, self.store.folder)
         self.records = dict(self.store.all())  # as they are once the plan has been started
-        self.found_done: list[str] = []  # though their reports do not say so
+        self.found_done: set[str] = set()  # though their reports do not say so
         self.steps: dict[str, StepPlan] = {}
         for name, tasks in split_steps(self.campaign, self.folder).items():
             step = self.campaign.steps[name]
             files = [*shared_files(step), *(file for task in tasks for file in task.files)]
             self.steps[name] = StepPlan(step, tasks, self.checksums.of(files, name))
             self._judge(name, self.steps[name])
+            self._check_urls(name, self.steps[name])
 
     def _judge(self, name: str, plan: StepPlan) -> None:
         step, folder = plan.step, str(self.folder)
@@ -62,13 +68,15 @@ class Plan:
             own = digest(common, task.name, task.events, files, task.outputs)
             if is_ready and all(other in followed.done for other in task.follows):
                 whole = signature(own, (c for n in task.follows for c in followed.done[n]), made)
-                if step.done_by == "targets" and not record.signature:
-                    record = self._adopt(name, task, whole)
-                if record.vouches_for(whole, task.outputs, folder):
-                    plan.done[task.name] = [checksum for _, checksum in record.outputs]
-                    if record.state != "succeeded":
-                        self.records[key] = record._replace(state="succeeded")
-                        self.found_done.append(key)
+                done = record.confirmed(whole, task.outputs, folder)
+                was_made = record.outputs and record.signature == whole
+                if not done and step.done_by == "targets" and (was_made or not record.signature):
+                    done = self._adopt(name, task, whole)
+                if done:
+                    plan.done[task.name] = [output[1] for output in done.outputs]
+                    if done is not record:
+                        self.records[key] = done
+                        self.found_done.add(key)
                     continue
                 if record.state == "broken" and record.signature == whole and not self._retry:
                     plan.stuck.add(task.name)
@@ -80,10 +88,21 @@ class Plan:
             else:
                 plan.to_run.append((task, own))
 
-    def _adopt(self, step: str, task: Task, whole: str) -> Record:
+    def _adopt(self, step: str, task: Task, whole: str) -> Record | None:
         paths = [self.folder / output for output in task.outputs]
         if not all(map(os.path.isfile, paths)):
-            return _NEW
-        checksums = self.checksums.of(task.outputs, step).values()
-        sizes = (path.stat().st_size for path in paths)
-        return Record("new", whole, list(zip(sizes, checksums, strict=True)))
+            return None
+        found = zip(
+            map(os.stat, paths), self.checksums.of(task.outputs, step).values(), strict=True
+        )
+        return Record("succeeded", whole, [[s.st_size, sha, s.st_mtime_ns] for s, sha in found])
+
+    def _check_urls(self, name: str, plan: StepPlan) -> None:
+        step = plan.step
+        followed = self.steps[step.follows].tasks if step.follows and plan.to_run else []
+        outputs = {task.name: task.outputs for task in followed}
+        needed = (o for other in step.needs for t in self.steps[other].tasks for o in t.outputs)
+        common = list(filter(is_url, (*shared_files(step), *needed))) if plan.to_run else []
+        for job in plan.jobs():
+            own = (task.files or [o for n in task.follows for o in outputs[n]] for task, _ in job)
+            refuse_clashing_urls(name, (*common, *chain(*own)))

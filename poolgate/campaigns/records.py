@@ -13,6 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from poolgate.campaigns.runner import checksum
 from poolgate.errors import PoolgateError
 from poolgate.files import STATE_FORMAT, make_folder, read_state, write_state, write_whole
 
@@ -23,20 +24,29 @@ _HEAD = json.dumps({"format": STATE_FORMAT}).encode() + b"\n"
 class Record(NamedTuple):
     state: str = "new"
     signature: str = ""  # of what it was last run with
-    outputs: Sequence[Sequence[Any]] = ()  # the size and SHA-256 of each, if that run succeeded
+    outputs: Sequence[Sequence[Any]] = ()  # the size, SHA-256 and mtime of each, if it succeeded
     attempts: int = 0
     cause: str = ""
 
-    def vouches_for(self, signature: str, places: Sequence[str], folder: str) -> bool:
+    def confirmed(self, signature: str, places: Sequence[str], folder: str) -> "Record | None":
+        """If its outputs are still there, from these settings. Touched ones are read again."""
         if not self.outputs or self.signature != signature:
-            return False
+            return None
+        outputs = []
         try:
-            return all(
-                "://" in place or os.stat(os.path.join(folder, place)).st_size == size
-                for place, (size, _) in zip(places, self.outputs, strict=True)
-            )
+            for place, (size, sha, changed) in zip(places, self.outputs, strict=True):
+                now = (
+                    0
+                    if "://" in place
+                    else os.stat(path := os.path.join(folder, place)).st_mtime_ns
+                )
+                if now != changed and checksum(path) != (size, sha):
+                    return None
+                outputs.append([size, sha, now])
         except OSError:
-            return False
+            return None
+        is_same = self.state == "succeeded" and outputs == self.outputs
+        return self if is_same else self._replace(state="succeeded", outputs=outputs)
 
 
 def digest(*parts: object) -> str:
@@ -84,8 +94,11 @@ class Records:
         return self.folder / "logs" / f"{key}.log"
 
     def save(self, key: str, record: Record, report: Mapping[str, Any]) -> None:
-        write_state(self.report_path(key), {**report, "summary": record._asdict()})
+        self.write_report(key, record, report)
         self.note(key, record)
+
+    def write_report(self, key: str, record: Record, report: Mapping[str, Any]) -> None:
+        write_state(self.report_path(key), {**report, "summary": record._asdict()})
 
     def note(self, key: str, record: Record) -> None:
         with self._summary.open("ab+") as file:

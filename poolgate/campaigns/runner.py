@@ -17,6 +17,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,9 @@ class Task:
         self._work, self._out = self._top / "work", self._top / "out" / report["attempt"]
         self._log = self._out / "log"
         self._outputs = [inside(place) for place in report["outputs"]]
-        inputs = [inside(place) for place in report["inputs"]]
+        self._inputs = [*report["inputs"], *job["needed"]]
+        own = self._inputs or [p for p in self._step["shared"] if p != self._step["setup"]]
+        inputs = list(map(inside, own))
         self._variables: Json = {
             **self._step["parameters"],
             "task": report["task"].partition("/")[2],
@@ -87,18 +90,24 @@ class Task:
         finally:
             shutil.rmtree(self._work, ignore_errors=True)
             if self._log.exists() and self._log.stat().st_size > MAX_LOG:
-                self._log.write_bytes(_read(self._log, 0))
+                with self._log.open("rb") as log:
+                    log.seek(-MAX_LOG, os.SEEK_END)
+                    end = log.read()
+                self._log.write_bytes(end)
 
     def _fetch_inputs(self) -> None:
-        for place in (*self._step["shared"], *self._report["inputs"]):
+        places = {*self._step["shared"], *self._inputs}
+        paths = Counter(map(inside, (*places, *self._report["outputs"])))
+        for path in (path for path, count in paths.items() if count > 1):
+            raise TaskError(f"two of its files would be {path} in its folder", "broken")
+        for place in places:
             name, expected = self._files[place]
             if expected and checksum(name)[1] != expected:
                 raise TaskError(f"the input {place} was damaged on its way, or has changed")
             link = self._work / inside(place)
             link.parent.mkdir(parents=True, exist_ok=True)
-            if not link.exists():
-                os.chmod(name, 0o555)
-                os.link(name, link)
+            os.chmod(name, 0o555)
+            os.link(name, link)
         for output in self._outputs:
             (self._work / output).parent.mkdir(parents=True, exist_ok=True)
 
@@ -109,15 +118,15 @@ class Task:
         while True:
             start = self._log.stat().st_size if self._log.exists() else 0
             fault = self._shell(self._step["command"], watched, watchdog.get("stall"))
-            said = _read(self._log, start) + (_read(watched, 0) if watched != self._log else b"")
-            text = said.decode(errors="replace")
-            fault = self._judge(text, fault)
+            patterns = {**self._step["patterns"], "progress": watchdog.get("progress")}
+            found = _last_matches({watched: 0, self._log: start}, {**patterns, "last": r"^.*\S"})
+            fault = self._judge(found, fault)
             if not fault:
                 break
             if not watchdog.get("progress") or self.restarts >= watchdog["restarts"]:
                 raise TaskError(fault)
             self.restarts += 1
-            position = "".join(re.findall(watchdog["progress"], text, re.MULTILINE)[-1:])
+            position = found["progress"][1] if "progress" in found else ""
             is_further = position not in ("", variables["resume"], str(variables.get("first")))
             self._set_aside(parts if is_further else None)
             if is_further:
@@ -135,15 +144,13 @@ class Task:
             if fault := self._shell(watchdog["merge"], self._log, None):
                 raise TaskError(f"in merging its parts: {fault}")
 
-    def _judge(self, text: str, fault: str | None) -> str | None:
-        patterns = self._step["patterns"]
-        for result in ("broken", "failed"):
-            if result in patterns and (found := re.search(patterns[result], text, re.MULTILINE)):
-                raise TaskError(f"its log says: {found[0][:200]}", result)
+    def _judge(self, found: dict[str, re.Match[str]], fault: str | None) -> str | None:
+        for result in (result for result in ("broken", "failed") if result in found):
+            raise TaskError(f"its log says: {found[result][0][:200]}", result)
         if fault:
-            return f"{fault}: {''.join(text.strip().splitlines()[-1:])[:200]}".rstrip(": ")
-        if not re.search(patterns.get("succeeded", ""), text, re.MULTILINE):
-            raise TaskError(f"its log lacks {patterns['succeeded']}")
+            return f"{fault}: {found['last'][0][:200]}" if "last" in found else fault
+        if (needed := self._step["patterns"].get("succeeded")) and "succeeded" not in found:
+            raise TaskError(f"its log lacks {needed}")
         return None
 
     def _set_aside(self, parts: list[str] | None) -> None:
@@ -160,6 +167,7 @@ class Task:
         setup, script = self._step["setup"], self._top / "task.sh"
         sourced = setup and (setup if setup.startswith("/") else f"./{inside(setup)}")
         lines = [f"source {shlex.quote(sourced)} || exit" if sourced else "", "set -euo pipefail"]
+        lines.append(f"cd {shlex.quote(str(self._work))}")
         script.write_text("\n".join([*lines, assignments(self._variables), command]), "utf-8")
         words = ["bash", str(script)]
         if image := self._step["image"]:
@@ -209,12 +217,17 @@ class Task:
         return found
 
 
-def _read(log: Path, start: int) -> bytes:
-    """Its end, at most."""
-    with suppress(FileNotFoundError), log.open("rb") as file:
-        file.seek(max(start, log.stat().st_size - MAX_LOG))
-        return file.read()
-    return b""
+def _last_matches(logs: dict[Path, int], patterns: Json) -> dict[str, re.Match[str]]:
+    """In each log from its offset on, some lines at a time."""
+    found = {}
+    for path, start in logs.items():
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            file.seek(start)
+            while text := (file.read(MAX_LOG) + file.readline(MAX_LOG)).decode(errors="replace"):
+                for name, pattern in patterns.items():
+                    for match in re.finditer(pattern, text, re.MULTILINE) if pattern else ():
+                        found[name] = match
+    return found
 
 
 def main() -> int:

@@ -28,6 +28,8 @@ def _place(text: str) -> str:
     if is_url(text) and not re.fullmatch(r"[a-z][a-z0-9+]*://[\w./:~%+{}-]*[\w}]", text, re.ASCII):
         # The message leaves it out, as it may hold a secret.
         raise ValueError("a URL goes into the job's ad, so it must be plain, with no ? or @")
+    if text.startswith("~"):
+        raise ValueError(f"{text!r} starts with ~; write the path out")
     if not text or not text.isprintable():
         raise ValueError(f"{text!r} is not a path")
     return text
@@ -83,7 +85,7 @@ class Step(Section):
     outputs: Annotated[Several[Place], Field(min_length=1)]
     parameters: dict[Parameter, str] = {}
     inputs: Several[Place] = []
-    needs: Several[Name] = []
+    needs: Annotated[Several[Name], AfterValidator(lambda names: list(dict.fromkeys(names)))] = []
     split: Split | None = None
     tasks_per_job: Count = 1
     done_by: Literal["reports", "targets"] = "reports"
@@ -110,13 +112,26 @@ class Step(Section):
     def after(self) -> list[str]:
         return list(dict.fromkeys([*filter(None, [self.follows]), *self.needs]))
 
+    @property
+    def templates(self) -> list[str]:
+        """Its outputs, with the parameters filled in, and a NUL for the task's name."""
+        fill = self.parameters.get
+        return [re.sub(r"{(\w+)}", lambda found: fill(found[1], "\0"), t) for t in self.outputs]
+
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
         for name in self.parameters.keys() & set(VARIABLES):
             raise KeyProblemError("poolgate sets this variable; rename it", "parameters", name)
         for name in (key for key in self.submit if re.fullmatch(_OUR_COMMANDS, key)):
             raise KeyProblemError("poolgate sets this command", "submit", name)
-        if any(map(is_url, self.outputs)) and (self.done_by == "targets" or self.tasks_per_job > 1):
+        for template in self.templates:
+            try:
+                _place(template.replace("\0", "task"))
+            except ValueError as reason:
+                raise KeyProblemError(f"with its parameters, {reason}", "outputs") from None
+        if any(map(is_url, self.templates)) and (
+            self.done_by == "targets" or self.tasks_per_job > 1
+        ):
             raise KeyProblemError("a URL needs `done_by: reports`, and one task a job", "outputs")
         known = ["task", *self.parameters]
         for name in re.findall(r"{(.*?)}", " ".join(self.outputs)):

@@ -60,7 +60,9 @@ def status(file: Path, as_json: bool) -> None:
     Example: poolgate campaign status --json
     """
     if control.is_running(state_dir(file), Host()):
-        _print(control.standing_of_run(Records(state_dir(file)), True), file, as_json)
+        standing = control.standing_of_run(Records(state_dir(file)), True)
+        standing.queue = control.queue_in_words(state_dir(file), Host())
+        _print(standing, file, as_json)
     else:
         _print(control.standing_of_plan(Plan(file)), file, as_json)
 
@@ -117,12 +119,17 @@ def _follow(store: Records, host: Host) -> control.Standing:
     ) as bars:
         steps = control.standing_of_run(store, True).steps
         ids = {name: bars.add_task(name, rest="") for name in steps}
+        said = ""
         while True:
             started = time.monotonic()
             try:
                 running = control.is_running(store.folder, host)
+                queue = control.queue_in_words(store.folder, host)
             except PoolgateError:  # a schedd that restarts brings DAGMan back
-                running = True
+                running, queue = True, "the schedd does not answer; still waiting"
+            if queue != said and not queue.startswith("jobs:"):
+                console.print(printable(queue), markup=False)
+            said = queue
             standing = control.standing_of_run(store, running)
             for name, step in standing.steps.items():
                 states = step["states"]
@@ -158,4 +165,4 @@ def _print(standing: control.Standing, file: Path, as_json: bool) -> None:
             f"Logs are in {state_dir(file) / 'logs'}. Mend them, then `poolgate campaign retry`."
         )
     if standing.is_running:
-        click.echo("It is running.")
+        click.echo(printable(f"It is running; {standing.queue}"))

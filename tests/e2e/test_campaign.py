@@ -207,6 +207,8 @@ def test_a_failed_task_goes_to_another_site_and_a_campaign_can_be_stopped(at_hom
     at_home.wait_started("go", times=0)
 
     assert campaign.states("one") == {"running": 1}
+    at_home.bed.run("condor_hold", "-constraint", "JobUniverse == 7")
+    assert "DAGMan is held" in campaign("status").stdout
     assert campaign("stop").stdout == "stopped\n"
     wait_for("its jobs to go", lambda: not host.has_job("true"))
     assert campaign.states("one") == {"new": 1}
@@ -222,12 +224,18 @@ def test_urls_travel_by_htcondors_plugins(at_home, sites):
             | {"split": {"files": f"{url}/data/raw.txt"}, "outputs": f"{url}/{{task}}.2"},
             "down": copies | {"split": {"step": "up"}, "outputs": "{task}.4"},
             "fails": copies | {"command": 'echo half > "$output"; false', "outputs": f"{url}/half"},
-            "absent": copies | {"split": {"files": f"{url}/none"}, "outputs": "never"},
+            "absent": copies
+            | {
+                "split": {"files": [f"{url}/none", f"{url}/data/raw.txt"]},
+                "outputs": "{task}.too",
+                "tasks_per_job": 2,
+            },
         }
         campaign = Campaign(at_home, "urls", steps)
         broken = json.loads(campaign("run", "--json", status=1).stdout)["broken"]
         assert files == {"/data/raw.txt": b"raw\n", "/raw.2": b"raw\n" * 2}
     assert (campaign.folder / "raw.4").read_text() == "raw\n" * 4
+    assert (campaign.folder / "raw.too").exists()  # it shared a job with the absent one
     assert broken.keys() == {"fails/all", "absent/none"}
     assert "exited 1" in broken["fails/all"] and "404" in broken["absent/none"]
 

@@ -41,6 +41,12 @@ class Container:
             # Looking into it mounts a CVMFS repository.
             if not (os.path.isfile(path := bind.partition(":")[0]) or os.path.exists(f"{path}/.")):
                 raise PilotError(f"this worker has no {path}, which its container needs", CRASHED)
+        self.environment = {
+            # Its helpers for SIF files may be beside it.
+            "PATH": f"{os.defpath}:/usr/sbin:{Path(program).resolve().parent}",
+            "APPTAINER_CONFIGDIR": str(folder / "spool/apptainer"),
+            "APPTAINER_TMPDIR": str(folder / "spool"),
+        }
         binds = [str(folder) if self._settings.holds_pilot else _read_only(folder / SHARED)]
         if release_dir != Path("/usr"):  # otherwise it has to be the image's own
             binds.append(_read_only(release_dir))

@@ -41,8 +41,7 @@ class Daemons:
         self.environment = {key: os.environ[key] for key in _KEPT_VARIABLES if key in os.environ}
         self.environment |= {"PATH": os.defpath, "CONDOR_CONFIG": str(folder / "condor_config")}
         if self._container:
-            self.environment["APPTAINER_CONFIGDIR"] = str(folder / "spool/apptainer")
-            self.environment["APPTAINER_TMPDIR"] = str(folder / "spool")
+            self.environment |= self._container.environment
 
     def command(self, program: str) -> list[str]:
         path = self._release_dir / program

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from pathlib import Path
 
@@ -40,6 +41,11 @@ def due(plan):
         ({"a": step("x"), "b": step("./x")}, "also makes x"),
         ({"a": step("c.yaml", inputs="c.yaml")}, "is an output of a"),
         ({"a": step("x"), "b": step("y", inputs="x")}, "name that step in `needs`"),
+        ({"a": step("link/c.yaml", inputs="c.yaml")}, "is an output of a"),
+        ({"a": step("{task}.new.yaml", split={"files": "*.yaml"})}, "would match the output"),
+        ({"a": step("x", inputs=["https://h/1/data", "https://h/2/data"])}, "has that name"),
+        ({"a": step("https://h/{e}", parameters={"e": "$(Cluster)"})}, "with its parameters"),
+        ({"a": step("~/x")}, "write the path out"),
         ({"a": step("{tsak}")}, "did you mean 'task'"),
         ({"a": step("{task}", split={"events": 10**7})}, "raise per_task"),
         ({"a": step("https://me:secret@example.org/x")}, "must be plain"),
@@ -48,6 +54,7 @@ def due(plan):
     ],
 )
 def test_what_cannot_work_is_refused(tmp_path, steps, message):
+    (tmp_path / "link").symlink_to(".")
     with pytest.raises(UsageError, match=message) as refusal:
         plan_of(tmp_path, **steps)
     assert "secret" not in str(refusal.value)
@@ -69,11 +76,25 @@ def test_targets_count_until_they_or_what_they_came_from_change(tmp_path):
 
     (tmp_path / "a.in").touch()
     assert due(plan_of(tmp_path, **steps)) == []
+    (tmp_path / "a.out").write_text("by hand")
+    assert due(plan_of(tmp_path, **steps)) == ["sum/all"]
+    (tmp_path / "a.out").write_text("a.out")
     (tmp_path / "0.in").touch()  # the others keep their names
     assert due(plan_of(tmp_path, **steps)) == ["each/0", "sum/all"]
     (tmp_path / "0.in").unlink()
     (tmp_path / "b.in").write_text("B.IN")
     assert due(plan_of(tmp_path, **steps)) == ["each/b", "sum/all"]
+
+
+def test_a_report_vouches_for_an_outputs_bytes_and_is_written_again_if_it_is_lost(tmp_path):
+    (output := tmp_path / "x").write_text("one")
+    remember(plan_of(tmp_path, a=step("x", done_by="targets")))
+    os.utime(output, (1, 1))
+    (report := tmp_path / "c.poolgate/reports/a/all.json").unlink()
+    remember(plan := plan_of(tmp_path, a=step("x"), b=step("y", needs=["a", "a"])))
+    assert due(plan) == ["b/all"] and report.exists()
+    output.write_text("two")
+    assert due(plan_of(tmp_path, a=step("x"))) == ["a/all"]
 
 
 def test_a_torn_summary_loses_one_line_and_a_lost_one_nothing(tmp_path):
