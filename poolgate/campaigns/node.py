@@ -40,7 +40,8 @@ class Node:
         needed = self._made_by(
             f"{step}/{name}" for step in self._step["needs"] for name in self._task_names(step)
         )
-        made, due = digest(*(needed or {}).values()), {}
+        made = digest(*(needed or {}).values())
+        due: dict[str, Json] = {}
         for key, task in self._tasks.items():
             record, report = self.store.of(key)
             followed = self._made_by(f"{self._step['follows']}/{name}" for name in task["follows"])

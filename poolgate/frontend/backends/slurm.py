@@ -4,17 +4,14 @@ Slurm forgets a job soon after its end, so each pilot also has a file, FOLDER/TA
 NAME.pilot, from before it is submitted until it is removed.
 """
 
-import io
 import re
 import shlex
-import tarfile
-from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from poolgate.errors import PoolgateError
-from poolgate.frontend.backends.interface import Backend, Batch, Pilot, batch_of
+from poolgate.frontend.backends.interface import Backend, Batch, Context, Pilot, batch_of
+from poolgate.frontend.backends.slurm_shell import Shell
 from poolgate.memo import Memo
 from poolgate.policy.backends import SlurmSettings
 from poolgate.startd_hooks.specs import MEGABYTE, TARBALL
@@ -37,12 +34,13 @@ _STUCK = (
 )  # fmt: skip
 _NO_FOLDER = 9  # an exit status
 _MARKER = re.compile(r"\./([^/]+)/\w+/(\w+-\d+)\.pilot:(.*)")
-_MARK = "--- poolgate ---"  # a login may print a banner
+_MARK = "--- files ---"
+# Another entry's files may be going while they are listed.
 _LIST = f"""\
 SLURM_TIME_FORMAT=%s squeue --me --noheader --array --states=all --all \
 --Format='{",".join(f"{field}:|" for field in _FIELDS)}'
 echo '{_MARK}'
-find . -name '*.pilot' -exec grep -H '' {{}} +
+find . -name '*.pilot' -exec grep -sH '' {{}} + || true
 """
 
 
@@ -58,6 +56,10 @@ class Task(NamedTuple):
 class SlurmBackend(Backend):
     Settings = SlurmSettings
 
+    def __init__(self, settings: SlurmSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._shell = Shell(settings, context)
+
     def pilots(self) -> list[Pilot]:
         tasks, users = self._look()
         # One whose file is gone has been removed, and is on its way out.
@@ -65,20 +67,18 @@ class SlurmBackend(Backend):
         pilots = [_pilot(name, tasks.get(name), users.get(name)) for name in sorted(names)]
         if failed := {p.name: p for p in pilots if p.exit_status}:
             tails = [f'echo "{name} $(tail -n 1 {self._log(name)} 2>/dev/null)"' for name in failed]
-            for line in self._shell(tails).splitlines():
+            for line in self._shell.run(*tails).splitlines():
                 name, _, words = line.partition(" ")
                 if name in failed and not failed[name].detail:
                     failed[name].detail = "".join(filter(str.isprintable, words))[:300]
         return pilots
 
     def submit(self, batch: Batch) -> None:
-        folder, arriving = f"{self.context.entry}/{batch.folder.name}", f"new.{batch.folder.name}"
+        folder, lines = f"{self.context.entry}/{batch.folder.name}", []
         files = {name: batch.folder / name for name in batch.files}
-        lines = [f"trap 'cd \"$home\"; {_forget_if_empty(folder)}' EXIT"]
-        lines += ["home=$PWD", f"mkdir -p {self.context.entry}", f"mv {arriving} {folder}"]
         if tarball := files.get(TARBALL):  # it is sent once, and then shared by hard links
             kept = f"htcondor-{tarball.stat().st_size}-{int(tarball.stat().st_mtime)}.tar.gz"
-            if self._shell([f"test ! -e {kept} || echo found"]):
+            if self._shell.run(f"test ! -e {kept} || echo found"):
                 del files[TARBALL]
                 lines.append(f"ln {kept} {folder}/{TARBALL}")
             else:  # some file systems have none, and then get it each time
@@ -86,27 +86,35 @@ class SlurmBackend(Backend):
                 lines.append("find . -maxdepth 1 -name 'htcondor-*' -links 1 -exec rm -f {} +")
         contents = {name: path.read_bytes() for name, path in files.items()}
         contents["pilot.sh"] = self._batch_script(batch).encode()
-        self._upload(arriving, contents)
-        lines.append(f"cd {folder}")
+        arrived = self._shell.upload(batch.folder.name, contents)
+        lines = [
+            "home=$PWD",
+            f"trap 'cd \"$home\"; {_forget_if_empty(folder)}' EXIT",
+            f"mkdir -p {self.context.entry}; mv {arrived} {folder}",
+            *lines,
+            f"cd {folder}",
+        ]
         for first in range(0, len(batch.names), ARRAY_SIZE):
             names = batch.names[first : first + ARRAY_SIZE]
             markers = " ".join(f"{name}.pilot" for name in names)
             sbatch = shlex.join(self._sbatch(batch, first, len(names)))
             lines.append(f"for file in {markers}; do echo {quote(batch.user or '')} >$file; done")
             lines.append(f"{sbatch} || {{ rm {markers}; exit 1; }}")
-        self._shell(lines)
+        self._shell.run(*lines)
 
     def withdraw(self, names: Sequence[str]) -> None:
         # scancel tests the state and then acts, so only a hold keeps a job from starting between.
         if ids := self._ids(names, "PENDING"):
-            self._shell([f"scontrol hold {','.join(ids)} || true"])
-            self._shell([f"scancel --state=PENDING {' '.join(ids)} || true"])
+            self._shell.run(f"scontrol hold {','.join(ids)} || true")
+            self._shell.run(f"scancel --state=PENDING {' '.join(ids)} || true")
         tasks, _ = self._look(fresh=True)
-        self._forget(name for name in names if name in tasks and tasks[name].state == "CANCELLED")
+        self._forget(
+            name for name in names if name not in tasks or tasks[name].state == "CANCELLED"
+        )
 
     def remove(self, names: Sequence[str]) -> None:
         if ids := self._ids(names):
-            self._shell([f"scancel --quiet {' '.join(ids)}"])
+            self._shell.run(f"scancel --quiet {' '.join(ids)}")
         self._forget(names)
 
     def _ids(self, names: Sequence[str], state: str | None = None) -> list[str]:
@@ -118,7 +126,7 @@ class SlurmBackend(Backend):
         folders = {name: f"{self.context.entry}/{batch_of(name)}" for name in names}
         lines = [f"rm -f {path}/{name}.pilot {self._log(name)}" for name, path in folders.items()]
         if lines:
-            self._shell([*lines, *map(_forget_if_empty, set(folders.values()))])
+            self._shell.run(*lines, *map(_forget_if_empty, set(folders.values())))
 
     def _log(self, name: str) -> str:
         return f"{self.context.entry}/{batch_of(name)}/{name}.log"
@@ -128,9 +136,9 @@ class SlurmBackend(Backend):
 
     def _look(self, fresh: bool = False) -> tuple[dict[str, Task], dict[str, str | None]]:
         """By name: the pilots in the queue, and the users of those that have a file."""
-        key = ("squeue", self.settings.ssh, self.context.host.account_name, self._command())
+        key = ("squeue", *self._shell.identity)
         memo = Memo() if fresh else self.context.memo
-        queue, _, files = memo.get(key, lambda: self._shell([_LIST])).partition(_MARK)
+        queue, _, files = memo.get(key, lambda: self._shell.run(_LIST)).partition(_MARK)
         tasks, users = {}, {}
         for line in queue.splitlines():
             job_name, comment, array, index, *rest = [*line.split("|"), *[""] * 4]
@@ -178,51 +186,9 @@ class SlurmBackend(Backend):
         ]
         return "\n".join(lines) + "\n"
 
-    def _command(self) -> str:
-        """A shell in our folder, with none of the frontend's environment for jobs to inherit."""
-        settings = self.settings
-        folder = f"{settings.folder or '$HOME/.poolgate/pilots'}/{self.context.frontend}"
-        named = shlex.join(f"{name}={value}" for name, value in settings.environment.items())
-        kept = 'HOME="$HOME" PATH="$PATH" ${SLURM_CONF:+SLURM_CONF="$SLURM_CONF"}'
-        return f'umask 077; mkdir -p "{folder}"; cd "{folder}"; exec env -i {kept} {named} sh -e'
-
-    def _upload(self, folder: str, contents: dict[str, bytes]) -> None:
-        """Through stdin, so that no token is on a command line."""
-        script = (  # a lost connection may have left an earlier one
-            "find . -maxdepth 1 -name 'new.*' -mmin +60 -exec rm -rf {} +; "
-            f"mkdir {folder}; base64 -d | tar -xf - -C {folder} || {{ rm -rf {folder}; exit 1; }}"
-        )
-        self._run(f"-c {shlex.quote(script)}", b64encode(_archive(contents)).decode())
-
-    def _shell(self, lines: Sequence[str]) -> str:
-        script = "\n".join([f"echo '{_MARK}'", "{", *lines, "} </dev/null\n"])
-        return self._run("-s", script).partition(f"{_MARK}\n")[2]
-
-    def _run(self, arguments: str, stdin: str) -> str:
-        command = ["sh", "-ec", f"{self._command()} {arguments}"]
-        if destination := self.settings.ssh:
-            command = ["ssh", "-o", "BatchMode=yes", "-T", destination, shlex.join(command)]
-        host = self.context.host
-        if not host.find(command[0]):
-            raise PoolgateError(f"{command[0]} is not on PATH; install it")
-        done = host.attempt(*command, stdin=stdin)
-        if done.returncode:
-            raise PoolgateError(f"Slurm at {destination or 'this host'}: {done.stderr.strip()}")
-        return done.stdout
-
 
 def _forget_if_empty(folder: str) -> str:
     return f'ls "{folder}"/*.pilot >/dev/null 2>&1 || rm -rf "{folder}"'
-
-
-def _archive(contents: dict[str, bytes]) -> bytes:
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        for name, content in contents.items():
-            member = tarfile.TarInfo(name)
-            member.size, member.mode = len(content), 0o600
-            archive.addfile(member, io.BytesIO(content))
-    return packed.getvalue()
 
 
 def _pilot(name: str, task: Task | None, user: str | None) -> Pilot:
