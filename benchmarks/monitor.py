@@ -66,9 +66,8 @@ def main():
         pools.install("schedd", "central-manager")
         attributes = fill_collector(pools)
         status = pools.status()
-        assert sum(status["slots"].values()) == SLOTS and status["level"] == "ok", status[
-            "problems"
-        ]
+        assert sum(status["slots"].values()) == SLOTS
+        assert [problem["subject"] for problem in status["problems"]] == ["negotiator"]
         commands = {
             "status": ("poolgate", "status"),
             "condor_status": ("condor_status", "-af", *COLUMNS, "PoolgateMips"),

@@ -112,6 +112,8 @@ def test_parallel_jobs_still_run_on_the_pools_own_workers(pilots):
     pilots.install("schedd", "central-manager")
     pilots.configure(
         'DedicatedScheduler = "DedicatedScheduler@submit@localhost"\n'
+        # With a partitionable slot, 23.9's dedicated scheduler at times fails an assertion.
+        "NUM_SLOTS_TYPE_1 = 1\nSLOT_TYPE_1 = 100%\nSLOT_TYPE_1_PARTITIONABLE = false\n"
         "STARTD_ATTRS = DedicatedScheduler\nDAEMON_LIST = $(DAEMON_LIST) STARTD"
     )
     # The dedicated scheduler does not look again for minutes.
