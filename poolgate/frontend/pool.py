@@ -41,7 +41,7 @@ class Pool:
         """Those that answer. The first has been up the longest, and so knows the most."""
         if "," not in self.address:
             return [self.address]
-        if not self._live or time.monotonic() > self._probed + _CHOICE_SECONDS:
+        if not (live := self._live) or time.monotonic() > self._probed + _CHOICE_SECONDS:
             quick, every = replace(self.host, timeout=_PROBE_SECONDS), self.address.split(",")
 
             def started(collector: str) -> float | None:
@@ -51,11 +51,11 @@ class Pool:
 
             with ThreadPoolExecutor() as threads:
                 answers = zip(threads.map(started, every), every, strict=True)
-            self._live = [each for _, each in sorted(pair for pair in answers if pair[0])]
+            self._live = live = [each for _, each in sorted(pair for pair in answers if pair[0])]
             self._probed = time.monotonic()
-        if not self._live:
+        if not live:
             raise PoolgateError(f"no collector answers: {self.address}")
-        return self._live
+        return live
 
     def ads(self, kind: str, constraint: str, *attributes: str) -> list[Attrs]:
         projection = ["-attributes", ",".join(attributes)] if attributes else []
@@ -94,7 +94,9 @@ class Pool:
     def started(self) -> float | None:
         """When the collector started; None until it has an ad of its own."""
         names = ("StatsLastUpdateTime", "StatsLifetime")  # its ad has no DaemonStartTime
-        ads = self.ads("-collector", "isInteger(StatsLastUpdateTime - StatsLifetime)", *names)
+        has_times = "isInteger(StatsLastUpdateTime - StatsLifetime)"
+        ads = self.ads("-collector", has_times, *names, "AuthenticatedIdentity")
+        ads = [ad for ad in ads if "authenticatedidentity" not in ad] or ads  # not a backup's
         return max(
             (int(ad["statslastupdatetime"]) - int(ad["statslifetime"]) for ad in ads), default=None
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from poolgate.frontend.pool import Pool
 from poolgate.testbed.ports import reserve_port
 from poolgate.waiting import wait_for
 
@@ -272,6 +273,7 @@ DC_DAEMON_LIST = + BACKUP_COLLECTOR BACKUP_NEGOTIATOR
 COLLECTOR_HOST = $(COLLECTOR_HOST), 127.0.0.1:{port}
 BACKUP_COLLECTOR = $(COLLECTOR)
 BACKUP_COLLECTOR_ARGS = -local-name BACKUP_COLLECTOR -p {port}
+BACKUP_COLLECTOR.COLLECTOR_NAME = backup
 BACKUP_COLLECTOR.USE_SHARED_PORT = false
 BACKUP_COLLECTOR.COLLECTOR_LOG = $(LOG)/BackupCollectorLog
 BACKUP_COLLECTOR.COLLECTOR_ADDRESS_FILE = $(LOG)/.backup_collector_address
@@ -307,5 +309,8 @@ def test_jobs_still_start_with_the_primary_manager_down(hpc):
     assert len(hpc.queue()) == 2
     (hpc.gates / "running").touch()
     assert hpc.past(running, "NumJobStarts") == ["1"]
+    hpc.bed.run("condor_on", "-collector")
+    wait_for("the primary to come back", lambda: knows(primary, "-collector"))
+    assert Pool(hpc.bed.host("submit"), f"{primary},{backup}").collectors() == [backup, primary]
     hpc.poolgate("frontend", "drain", "tamu", "--wait")
     assert frontend.poll() is None
