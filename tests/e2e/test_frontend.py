@@ -168,9 +168,11 @@ def test_kill_9_between_any_two_steps_leaves_no_orphan_or_duplicate(pilots):
 def test_free_slots_and_factories_count_and_a_snapshot_replays(pilots):
     pilots.use_backend("local", cpus=4, memory="3GB", idle_timeout="10m", shared=True)
     pilots.install("schedd", "central-manager")
-    pilots.job("bob")
+    first = pilots.job("bob")
     pilots.cycle()
-    wait_for("a free slot", lambda: pilots.slots(where="Cpus == 4 && NumDynamicSlots == 0"))
+    (ended,) = pilots.past(first, "CompletionDate")
+    is_free = f"Cpus == 4 && NumDynamicSlots == 0 && MyCurrentTime > {ended}"
+    wait_for("a free slot", lambda: pilots.slots(where=is_free) and len(pilots.slots()) == 1)
     pilots.bed.run("condor_off", "-negotiator")  # so that the jobs stay idle beside the slot
     wait_for(
         "the negotiator to go",
