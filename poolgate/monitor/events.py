@@ -1,6 +1,5 @@
 """Changes of slots and pilots, cores by group, and power, as JSON lines."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,8 +9,6 @@ from poolgate.monitor.sources import slots
 from poolgate.monitor.sources.look import Look
 from poolgate.startd_hooks.worker import json_lines
 from poolgate.startd_hooks.worker.clauses import BACKGROUND_SLOT, PHASE
-
-log = logging.getLogger(__name__)
 
 Record = dict[str, object]
 Row = dict[str, str]

@@ -113,7 +113,7 @@ class SlurmBackend(Backend):
         )
 
     def remove(self, names: Sequence[str]) -> None:
-        if ids := self._ids(names):
+        if names and (ids := self._ids(names)):
             self._shell.run(f"scancel --quiet {' '.join(ids)}")
         self._forget(names)
 
