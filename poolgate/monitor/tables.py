@@ -66,8 +66,8 @@ def _tables(report: Report) -> Iterator[tuple[str, list[str], list[list[object]]
         ],
     )
     header = ["pilots of", *PHASES, "cores", "claimed", "efficiency", "background"]
-    if report.pilots is None:
-        yield "Pilots", header, [["any entry", *[None] * 7]] * ("collector" in report.daemons)
+    if report.pilots is None and report.daemons.get("collector") is False:
+        yield "Pilots", header, [["any entry", *[None] * 7]]
     pilots = (report.pilots or {}).items()
     yield (
         "Pilots",

@@ -189,6 +189,7 @@ def test_what_cannot_be_reached_is_unknown_and_not_zero(monitored):
     assert (status["routes"][ROUTE]["jobs"], status["pilots"], status["slots"]) == (None,) * 3
     assert not {"route_jobs", "pilots", "slots", "entry_pilots"} & {key[0] for key in metrics}
     assert ["lpc", SITE, *["unknown"] * 4] in Page(pools.get("/").text).tables["Routes"]
+    assert "any entry" in pools.get("/").text
 
 
 def test_a_real_prometheus_scrapes_us_and_takes_the_rules_and_the_dashboard(monitored):
@@ -361,6 +362,15 @@ def test_the_readers_write_a_pilots_life_its_use_and_its_hosts_power(monitored):
     wait_for_record(events, "phase", lambda r: r["to"] == "dead")
     assert [r["to"] for r in records(events, "phase")] == ["alive", "draining", "dead"]
     assert "bmc-secret" not in pools.server.log.read_text()
+
+
+def test_a_policy_with_routes_alone_shows_no_unknown_pilots(monitored):
+    pools = monitored
+    pools.install()
+    del pools.policy["frontend"]
+    pools.save_policy()
+    assert pools.status()["daemons"]["collector"]
+    assert "any entry" not in pools.bed.run("poolgate", "status").stdout
 
 
 def test_a_gateway_shows_its_institutions(gateway):
