@@ -12,6 +12,7 @@ from poolgate.monitor.report import AREAS, LEVELS, Report
 from poolgate.monitor.sources import (
     campaigns,
     credentials,
+    disk,
     drift,
     entries,
     gateway,
@@ -27,6 +28,7 @@ _SOURCES: list[tuple[str, Callable[[Look], None]]] = [
     ("routes", queues.read),
     ("entries", entries.read),
     ("config", drift.read),
+    ("config", disk.read),
     ("gateway", gateway.read),
     ("daemons", campaigns.read),
     ("lists", lists.read),

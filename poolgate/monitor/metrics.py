@@ -23,7 +23,7 @@ METRICS = {
     "route_at_limit": (("route",), "Whether max_jobs or max_idle_jobs is reached."),
     "route_on": (("route",), "Whether the route is switched on."),
     "route_reachable": (("route",), "Whether its far end answers."),
-    "frontend_cycle_timestamp_seconds": ((), "When the frontend last ended a cycle."),
+    "frontend_cycle_timestamp_seconds": ((), "When the slowest frontend last ended a cycle."),
     "entry_state": (("entry", "site", "state"), "1, for the state that the entry is in."),
     "entry_limit": (("entry", "limit"), "1, for the limit that bit in the last cycle."),
     "entry_pilots": (("entry", "kind"), "Pilots present, waiting, wanted and granted."),

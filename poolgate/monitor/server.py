@@ -3,12 +3,13 @@
 import hmac
 import logging
 import re
+import threading
 from contextlib import nullcontext
 from pathlib import Path
 
 import flask
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from waitress.server import create_server
+from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, UsageError
@@ -25,6 +26,7 @@ from poolgate.policy.secrets import read_secret
 log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 1024**2
+PAGE_APART = "127.0.0.1:11002"
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
@@ -102,35 +104,48 @@ def _plain(text: str, status: int, headers: dict[str, str] | None = None) -> fla
     return flask.Response(f"{text}\n", status, headers, mimetype="text/plain")
 
 
-def serve(policy: Policy, path: Path, host: Host, address: str) -> None:
-    app, file = flask.Flask(__name__, static_folder=None), policy.monitor.password_file
+def _listen(address: str, *blueprints: flask.Blueprint) -> BaseWSGIServer | MultiSocketServer:
+    app = flask.Flask(__name__, static_folder=None)
+    for routes in blueprints:
+        app.register_blueprint(routes)
+    try:
+        return create_server(
+            app,
+            listen=address,
+            max_request_body_size=MAX_REQUEST_BYTES,
+            threads=16,
+            clear_untrusted_proxy_headers=False,
+        )
+    except (OSError, ValueError) as error:
+        raise PoolgateError(f"cannot listen on {address}: {error}") from None
+
+
+def serve(
+    policy: Policy, path: Path, host: Host, address: str, page_address: str | None = None
+) -> None:
+    file = policy.monitor.password_file
     password = read_secret("monitor.password_file", file) if file else None
     service = Service(policy, host) if policy.pyglidein else None
-    watcher = None
-    if service:
-        app.register_blueprint(_pyglidein_routes(service))
     # pyglidein's clients come through a proxy, which may pass on any request as if it were local.
-    if password or not service:
-        if not password and not re.fullmatch(_LOOPBACK, address):
-            raise UsageError(f"{address} is not loopback's HOST:PORT; {_NEEDS_A_PASSWORD}")
-        watcher = Watcher(policy, path, host)
-        app.register_blueprint(_monitor_routes(watcher, password))
+    page = page_address or (PAGE_APART if service and not password else address)
+    if not password and not re.fullmatch(_LOOPBACK, page):
+        raise UsageError(f"{page} is not loopback's HOST:PORT; {_NEEDS_A_PASSWORD}")
+    watcher = Watcher(policy, path, host)
+    clients = [_pyglidein_routes(service)] if service else []
+    viewers = _monitor_routes(watcher, password)
     with only_frontend(service.folder, 0, "`poolgate serve`") if service else nullcontext():
+        is_apart = bool(service) and (page != address or not password)
+        server = _listen(address, *clients) if is_apart else _listen(page, *clients, viewers)
+        serving = f"Serving the page at http://{page}/, and metrics at /metrics"
         try:
-            server = create_server(
-                app,
-                listen=address,
-                max_request_body_size=MAX_REQUEST_BYTES,
-                threads=16,
-                clear_untrusted_proxy_headers=False,
-            )
-        except (OSError, ValueError) as error:
-            raise PoolgateError(f"cannot listen on {address}: {error}") from None
+            if is_apart:
+                threading.Thread(target=_listen(page, viewers).run, daemon=True).start()
+        except PoolgateError as error:
+            if page_address:
+                raise
+            serving = f"There is no page: {error}; give --page-listen"
+        watcher.start()
         if service:
             log.info("Serving pyglidein's clients at http://%s/jsonrpc?key=SECRET", address)
-        if watcher:
-            watcher.start()
-            log.info("Serving the page at http://%s/, and metrics at /metrics", address)
-        else:
-            log.info("There is no page, metrics or events: %s", _NEEDS_A_PASSWORD)
+        log.info("%s", serving)
         server.run()

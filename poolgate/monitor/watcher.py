@@ -69,6 +69,10 @@ class Watcher:
         if folder:
             self._attempt("events", lambda: self._events.write(look, folder))
             self._read_power(look, folder)
+        else:
+            self._faults.pop("events", None)
+        if not self.policy.monitor.power:
+            self._faults.pop("power", None)
         for subject, fault in self._faults.copy().items():
             if subject != "history":  # without it, only a restart loses the plots
                 look.report.note(

@@ -11,6 +11,8 @@ from poolgate.errors import UsageError
 from poolgate.monitor.sources.look import Look
 from poolgate.site_lists.store import Store
 
+_UP = ("Alive", "Startup", "WaitForStartup", "WaitForStartupFile")
+
 
 def read(look: Look) -> None:
     roles = list(filter(look.is_installed, ROLES))
@@ -73,6 +75,6 @@ def _check_running(look: Look, role: Role) -> None:
     states = host.daemon_states()
     for daemon in set(look.daemons(role)) & states.keys() - {"MASTER", "SCHEDD", "COLLECTOR"}:
         name = "CE's " * (host != look.host) + daemon.lower().replace("_", " ")
-        look.report.daemons[name] = is_up = states[daemon] in ("Alive", "Startup")
+        look.report.daemons[name] = is_up = states[daemon] in _UP
         if not is_up:
             look.report.note("critical", "daemons", name, f"its master says {states[daemon]}")

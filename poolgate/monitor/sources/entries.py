@@ -31,8 +31,9 @@ def read(look: Look) -> None:
         report.note("unknown", "entries", "frontend", unheard)
     if not summaries:
         return
-    report.last_cycle, report.daemons["frontend"] = summaries[-1]["time"], True
     latest = {name: summary for summary in summaries for name in summary["entries"]}
+    ours = [latest[name]["time"] for name in report.entries.keys() & latest.keys()]
+    report.last_cycle, report.daemons["frontend"] = min(ours, default=summaries[-1]["time"]), True
     for name in report.entries.keys() - latest.keys():
         report.note("warning", "config", f"entry {name}", "no frontend has it yet; reload yours")
     details = read_details(look.policy.state_dir / "frontend")

@@ -27,8 +27,9 @@ def read(look: Look) -> None:
             report.note("critical", "lists", subject, f"has never been read: {cause}")
             continue
         if expires and (stale := status.staleness(spec)):
-            level = "critical" if expires <= report.time else "warning"
-            report.note(level, "lists", subject, stale)  # type: ignore[arg-type]
+            report.note(
+                "critical" if expires <= report.time else "warning", "lists", subject, stale
+            )
         elif report.time > status.attempted + 3 * spec.refresh + _GRACE_SECONDS:
             late = f"last tried {format_time(status.attempted)}; is `lists refresh --due` running?"
             report.note("warning", "lists", subject, late)

@@ -1,0 +1,14 @@
+"""Room for the state."""
+
+import shutil
+
+from poolgate.monitor.sources.look import Look
+
+MIN_FREE_BYTES = 1024**2
+
+
+def read(look: Look) -> None:
+    folder = look.policy.state_dir
+    if folder.is_dir() and shutil.disk_usage(folder).free < MIN_FREE_BYTES:
+        text = f"the disk of {folder} is full, so no list, ban or pilot can be recorded"
+        look.report.note("critical", "config", "state_dir", text)
