@@ -1,4 +1,4 @@
-"""The schema of a campaign file. docs/campaign-reference.md describes each key."""
+"""A campaign file. `make docs` turns its docstrings into docs/campaign-reference.md."""
 
 import re
 from graphlib import CycleError, TopologicalSorter
@@ -52,10 +52,16 @@ SubmitValue = Annotated[str, values.matching(r"[ -~]*[ -\[\]-~]", "one line of A
 
 
 class Split(Section):
+    """It takes one of `events`, `files` and `step`. A task of files is named after its first."""
+
     events: Count | None = None
+    """How many there are in all."""
     files: Several[Place] = []
+    """Patterns or URLs."""
     step: Name | None = None
+    """An earlier step, whose tasks it follows."""
     per_task: Count = 1
+    """How many of them make a task."""
 
     @model_validator(mode="after")
     def _is_one_way(self) -> Self:
@@ -65,11 +71,18 @@ class Split(Section):
 
 
 class Watchdog(Section):
+    """See [The watchdog](#the-watchdog)."""
+
     stall: values.Seconds
+    """The command is killed when its log has not grown for this long."""
     log: Place | None = None
+    """A file to watch in place of its stdout and stderr."""
     progress: Pattern | None = None
+    """A regular expression whose group, at its last match, is where to go on."""
     merge: str | None = None
+    """The command that joins the parts."""
     restarts: values.Limit = 3
+    """Within one attempt."""
 
     @model_validator(mode="after")
     def _can_resume(self) -> Self:
@@ -82,27 +95,50 @@ class Watchdog(Section):
 
 class Step(Section):
     command: str
+    """Bash, under `set -euo pipefail`."""
     outputs: Annotated[Several[Place], Field(min_length=1)]
+    """Files or URLs. `{task}` and `{PARAMETER}` are filled in."""
     parameters: dict[Parameter, str] = {}
+    """Variables for the command."""
     inputs: Several[Place] = []
+    """Files or URLs that every task gets, read-only."""
     needs: Annotated[Several[Name], AfterValidator(lambda names: list(dict.fromkeys(names)))] = []
+    """Steps that must be wholly done; every task gets all their outputs."""
     split: Split | None = None
+    """Without it there is one task, `all`."""
     tasks_per_job: Count = 1
+    """They run one after another."""
     done_by: Literal["reports", "targets"] = "reports"
+    """See [What is done](#what-is-done)."""
     setup: Place | None = None
+    """A script to source first: yours or, with an absolute path, the worker's. Only its last
+    command's status counts."""
     image: values.RemotePath | None = None
+    """An image on the worker, to run in by the `apptainer` on the job's PATH."""
     cpus: Count = 1
+    """For each job."""
     memory: values.Bytes = 2 * 1024**3
+    """For each job."""
     disk: values.Bytes | None = None
+    """For each job; by default, HTCondor's guess."""
     gpus: values.Limit = 0
+    """For each job."""
     time: values.Seconds | None = None
+    """Of one task, for `MaxWallTimeMins`."""
     sites: Several[values.Site] = []
+    """Its jobs' `DESIRED_Sites`."""
     kind: Literal["cpu", "io"] | None = None
+    """Its jobs' [tag](network.md#tags)."""
     submit: dict[SubmitKey, SubmitValue] = {}
+    """Further commands of a submit file, such as `scitokens_file` or `+ProjectName`."""
     retries: Annotated[int, Field(ge=0, le=100)] = 3
+    """Further attempts before a task is broken; 100 at most."""
     patience: values.Seconds = 1800
+    """How long a retry waits for a site where it has not failed."""
     patterns: dict[Literal["succeeded", "failed", "broken"], Pattern] = {}
+    """Regular expressions for the log: `broken`, `failed`, or `succeeded`, which it must have."""
     watchdog: Watchdog | None = None
+    """Restarts a command that stalls."""
 
     @property
     def follows(self) -> str | None:
@@ -142,7 +178,9 @@ class Step(Section):
 
 class Campaign(Section):
     steps: Annotated[dict[Name, Step], Field(min_length=1)]
+    """What to run."""
     proxy: bool = False
+    """Send your X.509 proxy with each job."""
 
     def in_order(self) -> list[str]:
         graph = {name: step.after for name, step in self.steps.items()}

@@ -12,7 +12,6 @@ from poolgate.campaigns.plan import Plan
 from poolgate.campaigns.progress import decode
 from poolgate.campaigns.records import Record, Records
 from poolgate.campaigns.runner import assignments, inside
-from poolgate.campaigns.schema import Campaign, Split, Step, Watchdog
 from poolgate.errors import UsageError
 
 
@@ -128,9 +127,3 @@ def test_no_path_leaves_the_tasks_folder(place):
 @pytest.mark.parametrize("text", ["", "!", "W10=", "WzEsMl0=", "WyJhIix7ImIiOnt9fV0="])
 def test_a_made_up_progress_attribute_is_ignored(text):
     assert decode(text) is None
-
-
-def test_the_reference_describes_every_key():
-    reference = (Path(__file__).parents[3] / "docs/campaign-reference.md").read_text()
-    keys = {key for kind in (Campaign, Step, Split, Watchdog) for key in kind.model_fields}
-    assert {key for key in keys if f"`{key}`" not in reference} == set()
