@@ -1,5 +1,10 @@
-"""The `poolgate` command. Each subcommand is a module, imported only when it runs."""
+"""The `poolgate` command.
 
+Each subcommand is a module. It imports what does the work only when it runs, so that help and
+completion are quick.
+"""
+
+import errno
 import logging
 from importlib import import_module
 from typing import Any
@@ -8,25 +13,13 @@ import click
 
 from poolgate.cli.options import policy_option
 from poolgate.errors import PoolgateError
+from poolgate.usage import COMMANDS, HELP, HELP_OPTIONS
 
-COMMANDS = {
-    "init": "Write a commented policy to start from.",
-    "check": "Check the policy, and have HTCondor's tools try its config.",
-    "render": "Print a role's config, or write it to a folder.",
-    "install": "Install a role on this host's HTCondor.",
-    "uninstall": "Take poolgate out of this host's HTCondor.",
-    "lists": "Refresh and inspect the lists of people.",
-    "explain": "Say why a job is routed, or is not.",
-    "frontend": "Keep the right pilots coming at each entry.",
-    "pilot": "Start a pilot by hand, and make what it needs.",
-    "tags": "Learn which workflows need the network, and see why.",
-    "overflow": "Run your waiting jobs in the global pool, through a gateway.",
-    "gateway": "See and control the pilots that institutions send to this gateway.",
-    "campaign": "Run what is missing of an analysis or a production.",
-    "status": "Say whether all is well and, if not, why.",
-    "serve": "Serve the web page, metrics and pyglidein's clients, and write events.",
-    "demo": "Route a job through real HTCondor pools on loopback.",
-    "testbed": "Try a policy by hand, on real HTCondor pools on loopback.",
+_REMEDIES = {
+    errno.EACCES: "run this as root",
+    errno.EPERM: "run this as root",
+    errno.ENOSPC: "free some space, and run this again",
+    errno.EDQUOT: "free some of your quota, and run this again",
 }
 
 
@@ -40,9 +33,17 @@ class Main(click.Group):
         command: click.Command = getattr(import_module(f"poolgate.cli.{cmd_name}"), cmd_name)
         return command
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(COMMANDS.items())
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from poolgate.policy.section import suggest
+
+            ctx.fail(f"there is no command {args[0]!r}; {suggest(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+    def get_help(self, ctx: click.Context) -> str:
+        return HELP
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -53,16 +54,16 @@ class Main(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly on this
         except OSError as error:
-            remedy = "; run this as root" if isinstance(error, PermissionError) else ""
-            click.echo(f"error: {error.filename or 'system'}: {error.strerror}{remedy}", err=True)
+            place = f"{error.filename}: " if error.filename else ""
+            remedy = f"; {_REMEDIES[error.errno]}" if error.errno in _REMEDIES else ""
+            click.echo(f"error: {place}{error.strerror or error}{remedy}", err=True)
             ctx.exit(1)
 
 
-@click.group(cls=Main, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Main, context_settings={"help_option_names": HELP_OPTIONS})
 @policy_option
 @click.version_option(package_name="poolgate")
 def main() -> None:
-    """Decide who may run where across HTCondor pools, from one policy file."""
     # Only our own logger: urllib3's would print URLs, with any secret in their query.
     log = logging.getLogger("poolgate")
     log.handlers = [logging.StreamHandler()]

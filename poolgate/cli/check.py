@@ -5,7 +5,6 @@ import click
 from poolgate.cli.options import current_policy, json_option, policy_option
 from poolgate.cli.output import print_json
 from poolgate.condor.host import Host
-from poolgate.deploy.check import check as check_policy
 from poolgate.errors import UsageError
 
 
@@ -15,8 +14,13 @@ from poolgate.errors import UsageError
 def check(as_json: bool) -> None:
     """Check the policy, and have HTCondor's tools try its config. Nothing is changed.
 
-    Example: poolgate check -c new-policy.yaml
+    \b
+    Examples:
+      poolgate check
+      poolgate check -c new-policy.yaml
     """
+    from poolgate.deploy.check import check as check_policy
+
     try:
         policy, path = current_policy()
     except UsageError as error:

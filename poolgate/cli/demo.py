@@ -3,9 +3,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
-from rich.console import Console
-
-from poolgate.testbed.demo import Demo
 
 
 @click.command()
@@ -13,7 +10,15 @@ def demo() -> None:
     """On real pools on loopback: route a job, refuse an outsider, send pilots, and overflow.
 
     The host is left as it was, but for a cached copy of HTCondor where none is installed.
+
+    \b
+    Examples:
+      poolgate demo
     """
+    from rich.console import Console
+
+    from poolgate.testbed.demo import Demo
+
     console = Console(markup=False, highlight=False, soft_wrap=True)
     started = time.monotonic()
 

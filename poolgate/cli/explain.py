@@ -1,17 +1,24 @@
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from poolgate.cli.options import current_policy, json_option, policy_option
 from poolgate.cli.output import print_json, printable
 from poolgate.condor.host import Host
-from poolgate.deploy.explain import Explainer, Explanation
+
+if TYPE_CHECKING:
+    from poolgate.deploy.explain import Explanation
 
 
 @click.command()
 @click.argument("job_id", required=False)
-@click.option("--submit-file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "--submit-file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Explain a job that is not submitted yet.",
+)
 @click.option("--user", help="Who would submit the file. Default: you.")
 @click.option("-v", "--verbose", is_flag=True, help="Show every clause, with its expression.")
 @policy_option
@@ -23,8 +30,13 @@ def explain(
 
     Exits 0 if the job is routed or will be, and 1 if not.
 
-    Example: poolgate explain 1234.0
+    \b
+    Examples:
+      poolgate explain 1234.0
+      poolgate explain --submit-file job.sub --user jo
     """
+    from poolgate.deploy.explain import Explainer
+
     if bool(job_id) == bool(submit_file) or (user and job_id):
         raise click.UsageError("give either JOB_ID, or --submit-file with an optional --user")
     explainer = Explainer(*current_policy(), Host())
@@ -41,7 +53,7 @@ def explain(
     raise SystemExit(0 if found.is_routed else 1)
 
 
-def _lines(found: Explanation, verbose: bool) -> list[str]:
+def _lines(found: "Explanation", verbose: bool) -> list[str]:
     lines = [f"job        {found.job}", f"submitter  {found.submitter}"]
     if found.user != found.submitter:
         lines.append(f"account    {found.user}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from poolgate.cli import names
 from poolgate.cli.options import (
     current_policy,
     dry_run_option,
@@ -14,10 +15,7 @@ from poolgate.cli.options import (
     policy_option,
 )
 from poolgate.cli.output import print_json, print_table
-from poolgate.cli.plan_output import print_cycle, print_plan
 from poolgate.condor.host import Host
-from poolgate.frontend.plan import make_plan
-from poolgate.frontend.snapshot import read_snapshot
 
 if TYPE_CHECKING:
     from poolgate.frontend.service import Cycle
@@ -25,7 +23,13 @@ if TYPE_CHECKING:
 
 @click.group()
 def frontend() -> None:
-    """Keep the right pilots coming at each entry."""
+    """Keep the right pilots coming at each entry.
+
+    \b
+    Examples:
+      poolgate frontend plan
+      poolgate frontend run
+    """
 
 
 @frontend.command()
@@ -36,8 +40,12 @@ def frontend() -> None:
 def run(once: bool, dry_run: bool, as_json: bool) -> None:
     """Watch the pool's schedds, and send and withdraw pilots. SIGHUP reloads the policy.
 
-    Example: poolgate frontend run --once
+    \b
+    Examples:
+      poolgate frontend run --once
+      poolgate frontend run
     """
+    from poolgate.cli.plan_output import print_cycle
     from poolgate.frontend import service
 
     if dry_run:
@@ -58,10 +66,17 @@ def run(once: bool, dry_run: bool, as_json: bool) -> None:
 @policy_option
 @json_option
 def plan(file: Path | None, as_json: bool) -> None:
-    """Say which pilots are wanted, which are granted, and which limit bit. Nothing is changed.
+    """Say which pilots are wanted and granted, and which limit bit. Nothing is changed.
 
-    Example: poolgate frontend plan --snapshot saved.json --json
+    \b
+    Examples:
+      poolgate frontend plan
+      poolgate frontend plan --snapshot saved.json --json
     """
+    from poolgate.cli.plan_output import print_cycle, print_plan
+    from poolgate.frontend.plan import make_plan
+    from poolgate.frontend.snapshot import read_snapshot
+
     if file:
         print_plan(make_plan(read_snapshot(file)), as_json)
     else:
@@ -73,7 +88,9 @@ def plan(file: Path | None, as_json: bool) -> None:
 def snapshot() -> None:
     """Print what a plan would now be made from, as JSON.
 
-    Example: poolgate frontend snapshot > saved.json
+    \b
+    Examples:
+      poolgate frontend snapshot > saved.json
     """
     print_json(_look().seen.snapshot.to_json())
 
@@ -86,17 +103,20 @@ def _look() -> "Cycle":
 
 
 @frontend.command()
-@click.argument("name")
+@click.argument("name", shell_complete=names.entries_and_sites)
 @click.option("--within", type=duration, help="Then jobs go back to the queue. Default: no limit.")
 @click.option("--wait", is_flag=True, help="Return when its last pilot has ended.")
-@click.option("--reason", default="")
+@click.option("--reason", default="", help="For `status` to show.")
 @click.option("--end", is_flag=True, help="Send it pilots again.")
 @policy_option
 @dry_run_option
 def drain(name: str, within: int | None, wait: bool, reason: str, end: bool, dry_run: bool) -> None:
     """Give back the machines of NAME, an entry or a site. Its running jobs finish first.
 
-    Example: poolgate frontend drain hlt --within 2h --wait
+    \b
+    Examples:
+      poolgate frontend drain hlt --within 2h --wait
+      poolgate frontend drain hlt --end
     """
     from poolgate.frontend.drain import drain_now, end_drain, wait_until_drained
     from poolgate.frontend.setup import Setup
@@ -117,8 +137,10 @@ def drain(name: str, within: int | None, wait: bool, reason: str, end: bool, dry
 
 
 @frontend.command()
-@click.argument("entry", required=False)
-@click.option("--foreground", type=click.Choice(["on", "off"]))
+@click.argument("entry", required=False, shell_complete=names.entries)
+@click.option(
+    "--foreground", type=click.Choice(["on", "off"]), help="Whether ordinary jobs may start."
+)
 @click.option(
     "--background",
     type=click.Choice(["off", "always", "drain", "adaptive", "default"]),
@@ -132,7 +154,10 @@ def switch(
 ) -> None:
     """Open or shut the slots of ENTRY's pilots; running jobs go on. With no ENTRY, list switches.
 
-    Example: poolgate frontend switch emmy --background drain
+    \b
+    Examples:
+      poolgate frontend switch emmy --background drain
+      poolgate frontend switch emmy --foreground off
     """
     from poolgate.frontend.switches import change_switches, read_switches
 
@@ -155,12 +180,12 @@ def switch(
 
 
 @frontend.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=names.entries_and_sites)
 @click.option("--for", "seconds", type=duration, help="Such as 4h. Default: until it is ended.")
 @click.option(
     "--from", "start", type=click.DateTime(["%Y-%m-%d %H:%M", "%Y-%m-%d"]), help="In local time."
 )
-@click.option("--reason", default="")
+@click.option("--reason", default="", help="For `status` to show.")
 @click.option("--end", is_flag=True, help="End NAME's downtimes.")
 @policy_option
 @dry_run_option
@@ -171,7 +196,11 @@ def downtime(
 ) -> None:  # fmt: skip
     """Send no pilots to NAME, an entry or a site, for a while. With no NAME, list downtimes.
 
-    Example: poolgate frontend downtime T3_US_TAMU --for 4h --reason "power work"
+    \b
+    Examples:
+      poolgate frontend downtime T3_US_TAMU --for 4h --reason "power work"
+      poolgate frontend downtime tamu --from "2030-05-01 08:00" --for 2d
+      poolgate frontend downtime tamu --end
     """
     from poolgate.frontend.downtimes import Downtime, change_downtimes, read_downtimes
     from poolgate.site_lists.store import format_time

@@ -3,6 +3,7 @@ from dataclasses import asdict
 
 import click
 
+from poolgate.cli import names
 from poolgate.cli.options import (
     current_policy,
     dry_run_option,
@@ -12,26 +13,36 @@ from poolgate.cli.options import (
 )
 from poolgate.cli.output import print_json, print_table
 from poolgate.condor.host import Host
-from poolgate.monitor.gateway_use import GROUPINGS, read_use
-from poolgate.router import warden
 
 
 @click.group()
 def gateway() -> None:
-    """See and control the pilots that institutions send to this gateway."""
+    """See and control the pilots that institutions send to this gateway.
+
+    \b
+    Examples:
+      poolgate gateway report
+      poolgate gateway stop notre-dame
+    """
 
 
 @gateway.command()
-@click.option("--since", type=duration, default="30d", show_default=True)
+@click.option(
+    "--since", type=duration, default="30d", show_default=True, help="How far back to count."
+)
 @policy_option
 @json_option
 def report(since: int, as_json: bool) -> None:
     """Print the use by user, institution and site, and who is stopped.
 
-    Example: poolgate gateway report --since 7d
+    \b
+    Examples:
+      poolgate gateway report --since 7d
     """
     from poolgate.deploy.gateway import require_gateway
     from poolgate.deploy.stops import read_stops
+    from poolgate.monitor.gateway_use import GROUPINGS, read_use
+    from poolgate.router import warden
 
     policy, host = current_policy()[0], Host()
     require_gateway(host)
@@ -57,13 +68,17 @@ def report(since: int, as_json: bool) -> None:
 
 
 @gateway.command()
-@click.argument("name")
+@click.argument("name", shell_complete=names.institutions)
 @policy_option
 @dry_run_option
 def stop(name: str, dry_run: bool) -> None:
-    """Remove the pilots of NAME, a person or an institution, and take none until `resume`.
+    """Remove the pilots of NAME, and take none until `resume`.
 
-    Example: poolgate gateway stop notre-dame
+    NAME is a person or an institution.
+
+    \b
+    Examples:
+      poolgate gateway stop notre-dame
     """
     from poolgate.deploy.gateway import set_stopped
 
@@ -72,13 +87,15 @@ def stop(name: str, dry_run: bool) -> None:
 
 
 @gateway.command()
-@click.argument("name")
+@click.argument("name", shell_complete=names.institutions)
 @policy_option
 @dry_run_option
 def resume(name: str, dry_run: bool) -> None:
     """Take pilots from NAME again.
 
-    Example: poolgate gateway resume notre-dame
+    \b
+    Examples:
+      poolgate gateway resume notre-dame
     """
     from poolgate.deploy.gateway import set_stopped
 
@@ -89,10 +106,14 @@ def resume(name: str, dry_run: bool) -> None:
 @gateway.command()
 @dry_run_option
 def admit(dry_run: bool) -> None:
-    """Let pilots start within the limits, and remove idle ones past them. HTCondor runs this.
+    """Let pilots start within the limits. Idle ones past them are removed. HTCondor runs this.
 
-    Example: poolgate gateway admit --dry-run
+    \b
+    Examples:
+      poolgate gateway admit --dry-run
     """
+    from poolgate.router import warden
+
     if dry_run:
         print_json(vars(warden.decide_now(Host())))
     else:

@@ -15,7 +15,9 @@ from poolgate.files import write_whole
 def init(file: Path | None, dry_run: bool) -> None:
     """Write a commented policy to start from, to FILE or the policy's usual place.
 
-    Example: poolgate init ./poolgate.yaml
+    \b
+    Examples:
+      poolgate init ./poolgate.yaml
     """
     text = (files("poolgate.policy") / "starter.yaml").read_text()
     if dry_run:

@@ -1,23 +1,14 @@
 import click
 
-from poolgate.cli.options import (
-    current_policy,
-    dry_run_option,
-    entry_option,
-    policy_option,
-    pool_option,
-    stands_for,
-)
+from poolgate.cli.options import current_policy, dry_run_option, policy_option
 from poolgate.cli.output import print_changes
+from poolgate.cli.role_options import entry_option, pool_option, role_option, stands_for
 from poolgate.condor.host import Host
-from poolgate.deploy import install as deploy
-from poolgate.deploy.render import changes
-from poolgate.deploy.roles import ROLES, ROLES_WITH_MAPS, Role
-from poolgate.deploy.schedule import apply_schedule, is_scheduled, schedule_files
+from poolgate.deploy.roles import ROLES_WITH_MAPS, Role
 
 
 @click.command()
-@click.option("--role", type=click.Choice(ROLES), required=True)
+@role_option
 @click.option(
     "--schedule",
     type=click.Choice(["cron", "systemd"]),
@@ -32,8 +23,15 @@ def install(
 ) -> None:
     """Check a role's config, put it in config.d, and have the daemons load it.
 
-    Example: poolgate install --role schedd --schedule systemd
+    \b
+    Examples:
+      poolgate install --role schedd --schedule systemd
+      poolgate install --role ce --dry-run
     """
+    from poolgate.deploy import install as deploy
+    from poolgate.deploy.render import changes
+    from poolgate.deploy.schedule import apply_schedule, is_scheduled, schedule_files
+
     policy, path = current_policy()
     host = Host()
     files = deploy.plan_install(policy, path, role, host, stands_for(role, entry, pool))

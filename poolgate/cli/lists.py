@@ -1,40 +1,51 @@
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
+from poolgate.cli import names
 from poolgate.cli.options import current_policy, dry_run_option, json_option, policy_option
 from poolgate.cli.output import print_json
 from poolgate.condor.host import Host
-from poolgate.deploy.membership import Directory
-from poolgate.deploy.refresh import Report, refresh_and_publish
 from poolgate.errors import PoolgateError, UsageError
-from poolgate.policy.schema import Policy
-from poolgate.policy.section import suggest
-from poolgate.site_lists.listing import parse_member
-from poolgate.site_lists.people import UNKNOWN_DOMAIN
-from poolgate.site_lists.refresh import Refresher
-from poolgate.site_lists.store import Store
 
-MAX_PRINTED = 20
+if TYPE_CHECKING:
+    from poolgate.policy.schema import Policy
+    from poolgate.site_lists.store import Store
 
 
 @click.group()
 def lists() -> None:
-    """Refresh and inspect the lists of people."""
+    """Refresh and inspect the lists of people.
+
+    \b
+    Examples:
+      poolgate lists refresh
+      poolgate lists contains site-users jo
+    """
 
 
 @lists.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=names.lists)
 @click.option("--due", is_flag=True, help="For cron: only lists that are due, and only complaints.")
 @click.option("--accept-shrink", is_flag=True, help="Take a list that is empty or has halved.")
 @policy_option
 @dry_run_option
 @json_option
 def refresh(name: str | None, due: bool, accept_shrink: bool, dry_run: bool, as_json: bool) -> None:
-    """Fetch the lists, or just NAME, and publish them to this host's daemons.
+    """Fetch the lists, or just NAME. Then publish them to this host's daemons.
 
-    Example: poolgate lists refresh site-users --dry-run
+    \b
+    Examples:
+      poolgate lists refresh site-users --dry-run
+      poolgate lists refresh site-users --accept-shrink
+      poolgate lists refresh --due
     """
+    from poolgate.cli.refresh_output import print_complaints, print_results
+    from poolgate.deploy.refresh import refresh_and_publish
+    from poolgate.site_lists.refresh import Refresher
+    from poolgate.site_lists.store import Store
+
     policy, path = current_policy()
     if name:
         _require_known(policy, name)
@@ -46,53 +57,21 @@ def refresh(name: str | None, due: bool, accept_shrink: bool, dry_run: bool, as_
     if as_json:
         print_json({"ok": report.ok, **asdict(report)})
     elif not due or dry_run:
-        _print_results(report, dry_run)
-    _print_complaints(report)
+        print_results(report, dry_run)
+    print_complaints(report)
     raise SystemExit(0 if report.ok else 1)
 
 
-def _print_results(report: Report, dry_run: bool) -> None:
-    for outcome in report.lists:
-        change = f"+{len(outcome.added)} -{len(outcome.removed)}"
-        state = change if outcome.added or outcome.removed else "unchanged"
-        if outcome.changed:
-            state = f"{change}, {len(outcome.changed)} with other accounts or groups"
-        click.echo(f"{outcome.name}: {outcome.members} member(s), {state}")
-        lines = [f"  - {member}" for member in outcome.removed[: MAX_PRINTED + 1]]
-        lines += [f"  + {member}" for member in outcome.added[: MAX_PRINTED + 1]]
-        for line in lines if len(lines) <= MAX_PRINTED else [*lines[:MAX_PRINTED], "  ..."]:
-            click.echo(line)
-    if report.reconfigured:
-        click.echo(f"published to: {', '.join(report.reconfigured)}")
-    elif dry_run:
-        click.echo("dry run: nothing was stored")
-    elif not report.roles:
-        click.echo("no role is installed on this host, so nothing was published")
-
-
-def _print_complaints(report: Report) -> None:
-    for outcome in report.lists:
-        errors = outcome.problems[:MAX_PRINTED]
-        if len(outcome.problems) > MAX_PRINTED:
-            errors.append(f"{len(outcome.problems)} such lines in all; --json shows them")
-        if outcome.error:
-            kept = " The last good list stays." if outcome.members else ""
-            errors.append(f"{outcome.error}.{kept}")
-        for kind, messages in (("error", errors), ("warning", outcome.warnings)):
-            for message in messages:
-                click.echo(f"{kind}: list {outcome.name}: {message}", err=True)
-    for message in report.errors:
-        click.echo(f"error: {message}", err=True)
-
-
 @lists.command()
-@click.argument("name")
+@click.argument("name", shell_complete=names.lists)
 @policy_option
 @json_option
 def show(name: str, as_json: bool) -> None:
     """Print the members of the list NAME, as last refreshed.
 
-    Example: poolgate lists show site-users
+    \b
+    Examples:
+      poolgate lists show site-users
     """
     policy, _ = current_policy()
     store = _require_read(policy, name)
@@ -106,15 +85,22 @@ def show(name: str, as_json: bool) -> None:
 
 
 @lists.command()
-@click.argument("name")
+@click.argument("name", shell_complete=names.lists)
 @click.argument("who", metavar="DN_OR_USER")
 @policy_option
 @json_option
 def contains(name: str, who: str, as_json: bool) -> None:
-    """Say whether someone is on the list NAME, under any of their names. Exits 1 if not.
+    """Say whether someone is on the list NAME. Any of their names counts. Exits 1 if not.
 
-    Example: poolgate lists contains site-users 'CN=Jo Smith,DC=example,DC=org'
+    \b
+    Examples:
+      poolgate lists contains site-users 'CN=Jo Smith,DC=example,DC=org'
+      poolgate lists contains site-users jo
     """
+    from poolgate.deploy.membership import Directory
+    from poolgate.site_lists.listing import parse_member
+    from poolgate.site_lists.people import UNKNOWN_DOMAIN
+
     policy, _ = current_policy()
     _require_read(policy, name)
     try:
@@ -134,12 +120,16 @@ def contains(name: str, who: str, as_json: bool) -> None:
     raise SystemExit(0 if answer.member else 1)
 
 
-def _require_known(policy: Policy, name: str) -> None:
+def _require_known(policy: "Policy", name: str) -> None:
+    from poolgate.policy.section import suggest
+
     if name not in policy.all_lists:
         raise UsageError(f"the policy has no list {name!r}; {suggest(name, policy.all_lists)}")
 
 
-def _require_read(policy: Policy, name: str) -> Store:
+def _require_read(policy: "Policy", name: str) -> "Store":
+    from poolgate.site_lists.store import Store
+
     _require_known(policy, name)
     store = Store(policy.state_dir)
     if not (status := store.status(name)).digest:

@@ -27,18 +27,7 @@ policy_option = click.option(
     "then /etc/poolgate/poolgate.yaml.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-entry_option = click.option(
-    "--entry", help="With --role startd: take the jobs that this entry takes."
-)
-pool_option = click.option(
-    "--pool", help="With --role central-manager: this is that pool of the policy's `flocking`."
-)
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would change.")
-
-
-def stands_for(role: str, entry: str | None, pool: str | None) -> str | None:
-    """The one of those two options that goes with the role."""
-    return {"startd": entry, "central-manager": pool}.get(role)
 
 
 def duration(text: str) -> int:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import click
 
+MAX_PRINTED = 20  # of a long list of changes or errors
+
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, ensure_ascii=False))

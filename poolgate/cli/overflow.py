@@ -58,7 +58,11 @@ def overflow(once: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
     It takes the jobs with `+PoolgateOverflow = true`. Options override the policy's `overflow`
     section. Ctrl-C withdraws the queued pilots, and lets running work finish.
 
-    Example: poolgate overflow --gateway connect.example.org --pool cm.example.org:9618 --after 30m
+    \b
+    Examples:
+      poolgate overflow --after 30m --cpus 4 --memory 8GB
+      poolgate overflow --gateway connect.example.org --pool cm.example.org:9618
+      poolgate overflow status
     """
     if subcommand := click.get_current_context().invoked_subcommand:
         if once or dry_run or as_json or any(given.values()):
@@ -94,7 +98,10 @@ def overflow(once: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
 def check(as_json: bool, **given: Any) -> None:
     """Try each thing that overflow needs, and say what to ask for. No pilot is sent.
 
-    Example: poolgate overflow check --gateway connect.example.org --pool cm.example.org:9618
+    \b
+    Examples:
+      poolgate overflow check
+      poolgate overflow check --gateway gw.example.org --pool cm.example.org:9618
     """
     checks = _checks(given, dry_run=False)
     has_passed = checks.try_all()
@@ -110,7 +117,9 @@ def check(as_json: bool, **given: Any) -> None:
 def status(as_json: bool) -> None:
     """Show your jobs and pilots, with the settings of the last run.
 
-    Example: poolgate overflow status
+    \b
+    Examples:
+      poolgate overflow status
     """
     from poolgate.frontend.lease import running_pid
     from poolgate.frontend.overflow.loop import look
@@ -134,7 +143,9 @@ def status(as_json: bool) -> None:
 def stop(now: bool, dry_run: bool) -> None:
     """Send no more pilots, and withdraw the queued ones.
 
-    Example: poolgate overflow stop
+    \b
+    Examples:
+      poolgate overflow stop
     """
     from poolgate.frontend.overflow.loop import look, stop_overflow
     from poolgate.frontend.overflow.setup import OverflowSetup, Run

@@ -6,20 +6,15 @@ from typing import Any
 
 import click
 
+from poolgate.cli import names
 from poolgate.cli.options import current_policy, dry_run_option, duration, policy_option
 from poolgate.condor.host import Host
 from poolgate.errors import UsageError
-from poolgate.frontend import by_hand
 from poolgate.signals import Signals
-from poolgate.startd_hooks.packaging import build_tarball
-from poolgate.startd_hooks.worker.readers import Readers
-from poolgate.startd_hooks.worker.run import run_pilot
-from poolgate.startd_hooks.worker.spec import REFUSED, PilotError, ReadersSpec
 
 
 def _entry_options(command: Callable[..., None]) -> Callable[..., None]:
     helps = {
-        "--entry": "Take this entry's settings; the options below override them.",
         "--site": "The name that jobs ask for. With no site and no entry, any job may run.",
         "--cpus": "Default: 1.",
         "--memory": "Such as 16GB. Default: 2GB.",
@@ -30,12 +25,23 @@ def _entry_options(command: Callable[..., None]) -> Callable[..., None]:
     }
     for name, text in reversed(helps.items()):
         command = click.option(name, help=text)(command)
-    return policy_option(dry_run_option(command))
+    entry = click.option(
+        "--entry",
+        shell_complete=names.entries,
+        help="Take this entry's settings; the options below override them.",
+    )
+    return entry(policy_option(dry_run_option(command)))
 
 
 @click.group()
 def pilot() -> None:
-    """Start a pilot by hand, and make what it needs."""
+    """Start a pilot by hand, and make what it needs.
+
+    \b
+    Examples:
+      poolgate pilot token jo.token --user jo
+      poolgate pilot run --entry tamu --token jo.token
+    """
 
 
 @pilot.command()
@@ -49,8 +55,14 @@ def pilot() -> None:
 def run(token: Path, dry_run: bool, **options: Any) -> None:
     """Run one pilot here, until it is idle. With USER_DN set, it runs only that person's jobs.
 
-    Example: USER_DN='/DC=org/CN=Jo' poolgate pilot run --entry tamu --token jo.token
+    \b
+    Examples:
+      USER_DN='/DC=org/CN=Jo' poolgate pilot run --entry tamu --token jo.token
     """
+    from poolgate.frontend import by_hand
+    from poolgate.startd_hooks.worker.run import run_pilot
+    from poolgate.startd_hooks.worker.spec import REFUSED, PilotError
+
     spec, tarball = by_hand.make_spec(current_policy(optional=True)[0], Host(), options)
     try:
         if dry_run:
@@ -66,10 +78,15 @@ def run(token: Path, dry_run: bool, **options: Any) -> None:
 @pilot.command()
 @policy_option
 def watch() -> None:
-    """Run the readers of monitor.workers on a worker that has no pilot, until interrupted.
+    """Run the readers of monitor.workers, until interrupted. For a worker that has no pilot.
 
-    Example: poolgate pilot watch
+    \b
+    Examples:
+      poolgate pilot watch
     """
+    from poolgate.startd_hooks.worker.readers import Readers
+    from poolgate.startd_hooks.worker.spec import ReadersSpec
+
     if not (settings := current_policy()[0].monitor.workers):
         raise UsageError("the policy has no monitor.workers; see docs/events.md")
     readers, signals = Readers(ReadersSpec(**dict(settings)), None), Signals(reload_on=None)
@@ -82,10 +99,14 @@ def watch() -> None:
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @_entry_options
 def bundle(folder: Path, dry_run: bool, **options: Any) -> None:
-    """Write a pilot to FOLDER, for a batch script on a host that has only Python 3.9.
+    """Write a pilot to FOLDER, for a batch script. Its host needs only Python 3.9.
 
-    Example: poolgate pilot bundle ~/pilot --entry tamu
+    \b
+    Examples:
+      poolgate pilot bundle ~/pilot --entry tamu
     """
+    from poolgate.frontend import by_hand
+
     spec, tarball = by_hand.make_spec(current_policy(optional=True)[0], Host(), options)
     if not dry_run:
         by_hand.write_bundle(folder, spec, tarball)
@@ -105,8 +126,12 @@ def bundle(folder: Path, dry_run: bool, **options: Any) -> None:
 def token(file: Path, user: str | None, shared: bool, lifetime: int | None, dry_run: bool) -> None:
     """Write a token that lets a pilot join the pool to FILE. This needs the pool's signing key.
 
-    Example: poolgate pilot token jo.token --user '/DC=org/CN=Jo'
+    \b
+    Examples:
+      poolgate pilot token jo.token --user '/DC=org/CN=Jo'
     """
+    from poolgate.frontend import by_hand
+
     if bool(user) == shared:
         raise click.UsageError("give either --user or --shared")
     policy, host = current_policy()[0], Host()
@@ -122,8 +147,12 @@ def token(file: Path, user: str | None, shared: bool, lifetime: int | None, dry_
 def tarball(file: Path, dry_run: bool) -> None:
     """Pack this host's HTCondor into FILE, for workers that have none.
 
-    Example: poolgate pilot tarball /var/lib/poolgate/htcondor.tar.gz
+    \b
+    Examples:
+      poolgate pilot tarball /var/lib/poolgate/htcondor.tar.gz
     """
+    from poolgate.startd_hooks.packaging import build_tarball
+
     host = Host()
     if not dry_run:
         build_tarball(Path(host.knob("RELEASE_DIR")), Path(host.knob("LIBEXEC")), file)

@@ -2,21 +2,14 @@ from pathlib import Path
 
 import click
 
-from poolgate.cli.options import (
-    current_policy,
-    dry_run_option,
-    entry_option,
-    policy_option,
-    pool_option,
-    stands_for,
-)
+from poolgate.cli.options import current_policy, dry_run_option, policy_option
 from poolgate.cli.output import print_changes
-from poolgate.deploy.render import changes, role_files, write_files
-from poolgate.deploy.roles import ROLES, Role
+from poolgate.cli.role_options import entry_option, pool_option, role_option, stands_for
+from poolgate.deploy.roles import Role
 
 
 @click.command()
-@click.option("--role", type=click.Choice(ROLES), required=True)
+@role_option
 @click.option(
     "-o",
     "--output",
@@ -38,8 +31,12 @@ def render(
 ) -> None:  # fmt: skip
     """Print the files that `install` would write, or write them to a folder.
 
-    Example: poolgate render --role ce -o build/condor-ce
+    \b
+    Examples:
+      poolgate render --role ce -o build/condor-ce
     """
+    from poolgate.deploy.render import changes, role_files, write_files
+
     policy, path = current_policy()
     folder = output or Path()
     target = policy_path.absolute() if policy_path else path

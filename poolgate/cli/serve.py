@@ -5,7 +5,13 @@ from poolgate.condor.host import Host
 
 
 @click.command()
-@click.option("--listen", default="127.0.0.1:11001", show_default=True, metavar="HOST:PORT")
+@click.option(
+    "--listen",
+    default="127.0.0.1:11001",
+    show_default=True,
+    metavar="HOST:PORT",
+    help="The address to serve at.",
+)
 @policy_option
 def serve(listen: str) -> None:
     """Serve the web page, Prometheus' metrics and pyglidein's clients, and write events.
@@ -13,7 +19,9 @@ def serve(listen: str) -> None:
     It speaks plain HTTP. For other hosts, set monitor.password_file, and put a proxy with TLS in
     front of it.
 
-    Example: poolgate serve --listen 127.0.0.1:8080
+    \b
+    Examples:
+      poolgate serve --listen 127.0.0.1:8080
     """
     from poolgate.monitor import server
 

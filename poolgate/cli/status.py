@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
@@ -6,9 +7,9 @@ from poolgate.cli.options import current_policy, json_option, policy_option
 from poolgate.cli.output import print_json, print_table, printable
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, on_one_line
-from poolgate.monitor.collect import collect
-from poolgate.monitor.report import Report
-from poolgate.monitor.tables import tables
+
+if TYPE_CHECKING:
+    from poolgate.monitor.report import Report
 
 _NAGIOS = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 
@@ -25,8 +26,13 @@ _NAGIOS = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 def status(check: bool, as_json: bool) -> None:
     """Say whether all is well and, if not, why.
 
-    Example: poolgate status --check
+    \b
+    Examples:
+      poolgate status --check
     """
+    from poolgate.monitor.collect import collect
+    from poolgate.monitor.tables import tables
+
     try:
         report = collect(*current_policy(), Host()).report
     except (PoolgateError, OSError) as error:
@@ -44,7 +50,7 @@ def status(check: bool, as_json: bool) -> None:
     raise SystemExit(_NAGIOS[report.level] if check else 0)
 
 
-def _print_problems(report: Report) -> None:
+def _print_problems(report: "Report") -> None:
     """The worst comes first. To Nagios, a | would start performance data."""
     for problem in report.problems:
         line = f"{problem.level.upper()}: {problem.subject}: {problem.text}"

@@ -5,15 +5,19 @@ from typing import Any
 import click
 
 from poolgate.cli.options import current_policy, dry_run_option, json_option, policy_option
-from poolgate.cli.output import print_json, printable
+from poolgate.cli.output import MAX_PRINTED, print_json, printable
 from poolgate.condor.host import Host
-
-MAX_PRINTED = 20
 
 
 @click.group()
 def tags() -> None:
-    """Learn which workflows need the network, and see why."""
+    """Learn which workflows need the network, and see why.
+
+    \b
+    Examples:
+      poolgate tags learn
+      poolgate tags show
+    """
 
 
 @tags.command()
@@ -22,9 +26,11 @@ def tags() -> None:
 @dry_run_option
 @json_option
 def learn(quiet: bool, dry_run: bool, as_json: bool) -> None:
-    """Read what is new in this schedd's history, and publish each workflow's tag.
+    """Read this schedd's new history, and publish each workflow's tag.
 
-    Example: poolgate tags learn --dry-run
+    \b
+    Examples:
+      poolgate tags learn --dry-run
     """
     from poolgate.deploy.tags import learn_and_publish
 
@@ -45,11 +51,14 @@ def learn(quiet: bool, dry_run: bool, as_json: bool) -> None:
 @policy_option
 @json_option
 def show(text: str, as_json: bool) -> None:
-    """Print the tag and evidence of each workflow whose user, executable or directory has TEXT.
+    """Print each workflow's tag and evidence.
 
-    With no TEXT, those with too few jobs are left out.
+    TEXT picks those whose user, executable or directory has it. With no TEXT, those with too few
+    jobs are left out.
 
-    Example: poolgate tags show jo@example.org
+    \b
+    Examples:
+      poolgate tags show jo@example.org
     """
     found = _workflows(text)
     if as_json:

@@ -22,7 +22,14 @@ dir_option = click.option(
 
 @click.group()
 def testbed() -> None:
-    """Try a policy by hand, on real HTCondor pools on loopback: submit side, CE, site, gateway."""
+    """Try a policy by hand, on real HTCondor pools on loopback: submit side, CE, site, gateway.
+
+    \b
+    Examples:
+      poolgate testbed up
+      poolgate testbed run -- poolgate install --role schedd
+      poolgate testbed down
+    """
 
 
 @testbed.command()
@@ -30,7 +37,13 @@ def testbed() -> None:
 @dir_option
 @dry_run_option
 def up(root: Path, slurm: bool, dry_run: bool) -> None:
-    """Start the pools, and leave them running."""
+    """Start the pools, and leave them running.
+
+    \b
+    Examples:
+      poolgate testbed up
+      poolgate testbed up --slurm --dir /tmp/trial
+    """
     from poolgate.testbed.layout import create
 
     if (root / DESCRIPTION).exists():
@@ -62,7 +75,13 @@ def up(root: Path, slurm: bool, dry_run: bool) -> None:
 
 @testbed.command(context_settings={"allow_interspersed_args": False})
 @dir_option
-@click.option("--pool", type=click.Choice(POOLS), default="submit", show_default=True)
+@click.option(
+    "--pool",
+    type=click.Choice(POOLS),
+    default="submit",
+    show_default=True,
+    help="Whose config it gets.",
+)
 @click.option(
     "--user",
     type=click.Choice([*PEOPLE, *CE_ACCOUNTS]),
@@ -73,7 +92,9 @@ def up(root: Path, slurm: bool, dry_run: bool) -> None:
 def run(root: Path, pool: str, user: str | None, command: tuple[str, ...]) -> None:
     """Run COMMAND with a pool's config and tools.
 
-    Example: poolgate testbed run --pool site -- condor_q -allusers
+    \b
+    Examples:
+      poolgate testbed run --pool site -- condor_q -allusers
     """
     bed = Testbed(root)
     if not bed.is_running():
@@ -88,7 +109,12 @@ def run(root: Path, pool: str, user: str | None, command: tuple[str, ...]) -> No
 @dir_option
 @dry_run_option
 def down(root: Path, dry_run: bool) -> None:
-    """Stop the pools, and delete the testbed's folder."""
+    """Stop the pools, and delete the testbed's folder.
+
+    \b
+    Examples:
+      poolgate testbed down --dir /tmp/trial
+    """
     bed = Testbed(root)
     if not dry_run:
         bed.remove()

@@ -3,10 +3,7 @@ import click
 from poolgate.cli.options import dry_run_option, policy_option
 from poolgate.cli.output import print_changes
 from poolgate.condor.host import Host
-from poolgate.deploy import uninstall as deploy
-from poolgate.deploy.render import Files, changes
 from poolgate.deploy.roles import ROLES, ROLES_WITH_MAPS, Role, installed_version
-from poolgate.deploy.schedule import apply_schedule, no_schedule
 
 
 @click.command()
@@ -17,8 +14,15 @@ from poolgate.deploy.schedule import apply_schedule, no_schedule
 def uninstall(role: Role | None, recall_running: bool, dry_run: bool) -> None:
     """Recall waiting routed jobs, and remove poolgate's config. The policy and state_dir stay.
 
-    Example: poolgate uninstall --role schedd
+    \b
+    Examples:
+      poolgate uninstall --role schedd
+      poolgate uninstall --dry-run
     """
+    from poolgate.deploy import uninstall as deploy
+    from poolgate.deploy.render import Files, changes
+    from poolgate.deploy.schedule import apply_schedule, no_schedule
+
     host = Host()
     roles = [role] if role else ROLES
     changed: Files = {}

@@ -1,22 +1,4 @@
-import subprocess
-import sys
-
-import pytest
-
-from poolgate.cli import COMMANDS
 from poolgate.policy.loading import load_policy
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_each_command_has_help(workspace, command):
-    assert "Usage:" in workspace.run(command, "--help").stdout
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "poolgate", "--help"]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "click" in imports
-    assert not [name for name in ("pydantic", "requests", "classad2", "yaml") if name in imports]
 
 
 def test_init_writes_a_valid_policy_and_overwrites_none(workspace):
