@@ -12,8 +12,14 @@ from poolgate.condor.host import Host
     metavar="HOST:PORT",
     help="The address to serve at.",
 )
+@click.option(
+    "--page-listen",
+    metavar="HOST:PORT",
+    help="An address for the page and metrics alone. Default: that of --listen; with pyglidein "
+    "and no monitor.password_file, 127.0.0.1:11002.",
+)
 @policy_option
-def serve(listen: str) -> None:
+def serve(listen: str, page_listen: str | None) -> None:
     """Serve the web page, Prometheus' metrics and pyglidein's clients, and write events.
 
     It speaks plain HTTP. For other hosts, set monitor.password_file, and put a proxy with TLS in
@@ -25,4 +31,4 @@ def serve(listen: str) -> None:
     """
     from poolgate.monitor import server
 
-    server.serve(*current_policy(), Host(), listen)
+    server.serve(*current_policy(), Host(), listen, page_listen)
