@@ -24,16 +24,27 @@ class BackendSettings(Section):
 
 
 class CeSettings(BackendSettings):
+    """Pilots are Condor-C jobs in this host's schedd."""
+
     ce: values.Address
+    """The CE."""
     schedd: values.ScheddName | None = None
+    """Its schedd, if that is not named after its host."""
     set: dict[values.Attribute, values.AttributeValue] = {}
+    """Attributes for the pilot's job."""
 
 
 class ScheddSettings(BackendSettings):
+    """Pilots are vanilla jobs in a schedd."""
+
     schedd: values.ScheddName | None = None
+    """By default, this host's."""
     pool: values.Address | None = None
+    """Its collector."""
     user: values.User | None = None
+    """Our `account@domain` there, which keeps others' jobs from passing as our pilots."""
     set: dict[values.Attribute, values.AttributeValue] = {}
+    """Attributes for the pilot's job."""
 
     @model_validator(mode="after")
     def _pool_has_a_schedd(self) -> Self:
@@ -43,7 +54,10 @@ class ScheddSettings(BackendSettings):
 
 
 class LocalSettings(BackendSettings):
+    """Pilots are processes on this host."""
+
     account: values.Account | None = None
+    """Who runs them; not the frontend's account."""
 
 
 # The frontend sets these, and counts on them.
@@ -67,13 +81,25 @@ CloudUrl = Annotated[
 
 
 class SlurmSettings(BackendSettings):
+    """Pilots are tasks of job arrays; see [Slurm](hpc.md#slurm)."""
+
     partition: SlurmName | None = None
+    """By default, Slurm's."""
     options: Several[SlurmOption] = []
+    """Further long options of `sbatch`, such as `--account=hep`."""
     ssh: SshHost | None = None
+    """`HOST` or `USER@HOST`, if Slurm is not here. Keys, ports and known hosts come from the
+    account's `~/.ssh`."""
     account: values.Account | None = None
+    """Who runs `sbatch` or `ssh` on this host; by default, `frontend.account`."""
     folder: values.RemotePath | None = None
+    """For pilots' files; by default, `~/.poolgate/pilots`. Workers must see it under the same
+    path."""
     environment: dict[values.Attribute, str] = {}
+    """For Slurm's commands and the pilots, which get only `HOME`, `PATH` and `SLURM_CONF`
+    besides."""
     setup: Several[str] = []
+    """Lines of bash that run on the worker first, such as `module load apptainer`."""
 
     @model_validator(mode="after")
     def _leaves_our_options(self) -> Self:
@@ -84,18 +110,32 @@ class SlurmSettings(BackendSettings):
 
 
 class CloudSettings(BackendSettings):
+    """Pilots are VMs; see [Clouds](clouds.md)."""
+
     provider: Literal["ec2", "openstack"]
+    """The cloud's API."""
     key: CloudId
+    """The id of an EC2 access key, or of an OpenStack application credential."""
     secret_file: values.File
+    """A file with its secret."""
     image: CloudId
+    """An AMI, or an image's id."""
     size: CloudId
+    """An instance type, or a flavor's id."""
     region: CloudId | None = None
+    """EC2 needs it, and so does an OpenStack that has several."""
     url: CloudUrl | None = None
+    """OpenStack needs Keystone's. With `ec2`, it names another cloud with that API."""
     network: CloudId | None = None
+    """The id of an EC2 subnet, or of an OpenStack network."""
     security_groups: Several[CloudId] = []
+    """Names; but ids on EC2 with `network`."""
     ssh_key: CloudId | None = None
+    """A key pair's name."""
     account: values.Account = "nobody"
+    """Who runs the pilot in the VM."""
     setup: Several[str] = []
+    """Lines of sh that root runs first."""
 
     @model_validator(mode="after")
     def _can_be_found(self) -> Self:

@@ -52,8 +52,12 @@ _RESERVED_GLIDEIN = ("cpus", "maxmemmbs", "gpus", "todie", "toretire", "user", "
 
 
 class CredentialFile(Section):
+    """One of the two, in a file that `frontend.account` owns."""
+
     proxy: values.File | None = None
+    """An X.509 proxy, with its key."""
     token: values.File | None = None
+    """A SciToken."""
 
     @model_validator(mode="after")
     def _is_one(self) -> Self:
@@ -63,9 +67,14 @@ class CredentialFile(Section):
 
 
 class PriorityPilots(Section):
+    """See [Priority pilots](frontend.md#priority-pilots)."""
+
     credential: CredentialFile | None = None
+    """For a CE; it must differ from the entry's own."""
     max_pilots: values.Limit
+    """These come on top of the ordinary pilots."""
     groups: Several[values.Group] = []
+    """Further local groups."""
 
 
 def _advertisable(name: str) -> str:
@@ -82,18 +91,35 @@ class PilotSettings(Section):
     """What pilots are like, wherever they go."""
 
     cpus: Annotated[values.Limit, Field(ge=1)] = 1
+    """Of each pilot."""
     memory: Annotated[values.Bytes, Field(ge=1024**2)] = 2 * 1024**3
+    """Of each pilot."""
     gpus: values.Limit = 0
+    """Of each pilot."""
     disk: values.Bytes = 20 * 1024**3
+    """What the plan assumes of each pilot."""
     walltime: values.Seconds = 86400
+    """Of each pilot."""
     max_pilots: values.Limit = 100
+    """In any state."""
     max_waiting_pilots: values.Limit = 100
+    """That have not joined yet."""
     expects: dict[values.Attribute, values.AttributeValue] = {}
+    """What the plan should assume of workers besides x86-64 Linux, such as `{HasSingularity:
+    true}`."""
     default_job_time: values.Seconds | None = None
+    """For jobs that state none; by default, half of `walltime`, up to `8h`. With less than this
+    left, a pilot is [draining](pilots.md#phases)."""
     idle_timeout: values.Seconds = 600
+    """A pilot leaves after this with no job."""
     max_short_jobs: Annotated[values.Limit, Field(ge=1)] | None = None
+    """A pilot closes when this many jobs of under a minute end within a minute; by default, twice
+    `cpus`, and at least 20."""
     htcondor_dir: values.RemotePath | None = None
+    """HTCondor's folder on the worker."""
     tarball: values.File | None = None
+    """Or a file from `poolgate pilot tarball`. With neither, an entry's pilots use the worker's own
+    HTCondor, and overflow's take that of the user's host along."""
 
     @model_validator(mode="after")
     def _can_run_jobs(self) -> Self:
@@ -114,43 +140,78 @@ BackgroundMode = Literal["off", "always", "drain", "adaptive"]
 
 
 class Container(Section):
+    """See [Containers](hpc.md#containers)."""
+
     image: values.RemotePath
+    """A SIF file or an unpacked image, on the worker."""
     holds: Literal["each-job", "pilot"] = "each-job"
+    """What runs in the image."""
     binds: Several[Bind] = []
+    """Each `/PATH`, or `/PATH:/INSIDE` with an optional `:ro`."""
     cvmfs: Several[values.Domain] = []
+    """Repositories to show under `/cvmfs`."""
     cvmfs_dir: values.RemotePath = "/cvmfs"
+    """Where the worker has them mounted."""
     apptainer: values.RemotePath | None = None
+    """The program, if it is not on the worker's PATH."""
 
 
 class Background(Section):
+    """See [Background jobs](background.md)."""
+
     mode: BackgroundMode = "adaptive"
+    """When the slot is open."""
     settle: values.Seconds = 60
+    """How long `adaptive` takes to follow a change in the foreground's load."""
 
 
 class EntrySpec(PilotSettings):
+    """A place and a size that pilots can be sent to."""
+
     site: values.Site
+    """The name that a job must ask for."""
     backend: Annotated[BackendSettings, PlainValidator(read_backend)]
+    """What starts its pilots. Its `type` says which keys it takes."""
     credential: CredentialFile | None = None
+    """For a CE."""
     priority: PriorityPilots | None = None
+    """Pilots for the site's local groups."""
     shared: bool = False
+    """One pilot serves several users, who must trust each other."""
     allow: Several[Name] = []
+    """Only members of these lists."""
     vos: Several[values.Domain] = []
+    """Only people with the group `/VO`."""
     require_site: bool = True
+    """`false` also takes jobs that name no site."""
     start: values.Expression | None = None
+    """A further clause of START."""
     attributes: dict[
         Annotated[values.Attribute, AfterValidator(_advertisable)], values.AttributeValue
     ] = {}
+    """For pilots to advertise."""
     warm_up: values.Seconds = 60
+    """Behind a CE and in a cloud, the wait between HTCondor's start and the first job."""
     queue_time: values.Seconds = 86400
+    """The longest wait that you expect, to check `token_lifetime` against."""
     patience: values.Seconds = 1800
+    """After this, a queued pilot's jobs may get a pilot elsewhere."""
     accepts: Literal["all", "cpu"] = "all"
+    """`cpu` takes only jobs with that [tag](network.md#tags)."""
     link: Name | None = None
+    """The limited link that its workers read through."""
     feedback: Feedback | None = None
+    """Drain pilots that are badly used."""
     price: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """Of one pilot for an hour, for [the cost of its speed](monitoring.md#cpu-speed)."""
     benchmark_after: values.SecondsOrNever = 300
+    """When a pilot first measures its CPU."""
     container: Container | None = None
+    """An image for its jobs."""
     background: Background | None = None
+    """A second slot, for idle cores."""
     suspendable: Annotated[values.Seconds, Field(le=MAX_SUSPENSION)] | None = None
+    """How long its jobs [wait for a suspended VM](borrowed.md#suspension), up to `7d`."""
 
     @property
     def longest_life(self) -> int:
@@ -201,29 +262,50 @@ Kinds = Annotated[Several[values.AttributeValue], Field(min_length=1)]
 
 
 class Umbrella(Section):
-    """One site name for many opportunistic entries."""
+    """One site name for many opportunistic entries; see [Umbrella
+    sites](frontend.md#umbrella-sites)."""
 
     takes: Annotated[dict[values.Attribute, Kinds], Field(min_length=1)]
+    """Job attributes. A job needs one of the values for each."""
 
 
 class Frontend(Section):
+    """See [Frontend](frontend.md)."""
+
     entries: dict[Name, EntrySpec] = {}
+    """Where pilots can be sent."""
     umbrellas: dict[values.Site, Umbrella] = {}
+    """Sites that take only some kinds of job."""
     links: dict[Name, Link] = {}
+    """Network paths that entries share."""
     verdict_lifetime: values.Seconds = 300
+    """How long a link's verdict holds; at least three times `interval`."""
     account: values.Account | None = None
+    """Who submits pilots when the frontend runs as root."""
     collector: values.Collectors | None = None
+    """As workers reach it, with any backups; by default, `COLLECTOR_HOST`."""
     schedds: Several[values.ScheddName] = []
+    """Those whose jobs count; by default, all in the pool."""
     signing_key: Name = "POOL"
+    """A key in `SEC_PASSWORD_DIRECTORY`, here and on the collector."""
     token_lifetime: values.Seconds = 14 * 86400
+    """Of a pilot's token."""
     jobs: values.Expression | None = None
+    """A constraint on the jobs that count."""
     match: values.Expression | None = None
+    """A further test; `MY` is the job and `TARGET` the entry. Pilots do not enforce it."""
     max_pilots: values.Limit | None = None
+    """Ordinary pilots, at all entries together."""
     max_pilots_per_site: dict[values.Site, values.Limit] = {}
+    """The same, by site."""
     interval: values.Seconds = 60
+    """Between cycles."""
     timeout: values.Seconds = 60
+    """For each query or submission."""
     back_off: values.Seconds = 120
+    """The first pause of a failing entry."""
     join_timeout: values.Seconds = 3600
+    """How long a pilot may run with no slot in the collector."""
 
     @model_validator(mode="after")
     def _links_exist(self) -> Self:

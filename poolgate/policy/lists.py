@@ -54,8 +54,11 @@ Source = Annotated[str | Path, PlainValidator(_source)]
 
 class Freshness(Section):
     refresh: values.Seconds = 900
+    """How often `refresh --due` fetches it."""
     max_age: values.SecondsOrNever = 7 * 86400
+    """How long it admits with no refresh; at least twice `refresh`."""
     domain: values.Domain | None = None
+    """The domain of its usernames and accounts."""
 
     @model_validator(mode="after")
     def _outlives_a_refresh(self) -> Self:
@@ -65,18 +68,32 @@ class Freshness(Section):
 
 
 class ListSpec(Freshness):
+    """See [Lists](lists.md)."""
+
     source: Annotated[Several[Source], Field(min_length=1)]
+    """Where it is. Several are mirrors, tried in order."""
     format: Format = "plain"
+    """See [Formats](lists.md#formats)."""
     group: str | None = None
+    """Only this group of an IAM, VOMS Admin or CRIC listing, or this site of a SITECONF."""
     issuer: values.Issuer | None = None
+    """The IAM's token issuer, exactly as in its tokens."""
     timeout: values.Seconds = 20
+    """For each file or page, with its retries."""
     max_size: values.Bytes = 200 * 1024**2
+    """After decompression, and over all pages."""
     ca_dir: values.File | None = None
+    """A hashed CA folder, such as `/etc/grid-security/certificates`, in place of the system's."""
     certificate: values.File | None = None
+    """A client certificate in PEM."""
     key: values.File | None = None
+    """Its key, if that is in another file."""
     token_file: values.File | None = None
+    """A file with a bearer token, read at each refresh."""
     public_key: values.File | None = None
+    """The PEM key that signs the list."""
     allow_insecure_http: bool = False
+    """Accept unsigned plain HTTP."""
 
     @property
     def is_by_line(self) -> bool:
@@ -115,10 +132,17 @@ class ListSpec(Freshness):
 
 
 class LocalGroups(Freshness):
+    """See [Local groups](identity.md#local-groups). The first three keys are for the SITECONF
+    tree."""
+
     siteconf: values.File | None = None
+    """The root of a SITECONF tree."""
     lists: Several[values.Name] = []
+    """Lists with groups."""
     token_issuers: Several[values.Issuer] = []
+    """Issuers whose tokens' groups count."""
     attribute: values.Attribute = "CMSGroups"
+    """The job attribute to stamp."""
 
     @property
     def list_names(self) -> list[str]:

@@ -18,11 +18,18 @@ AddressPattern = Annotated[
 
 
 class PowerRule(Section):
+    """The first rule that matches a host counts."""
+
     hosts: HostPattern
+    """A host's name, with one `*` at most."""
     bmc: HostPattern
+    """Its BMC's name, in which `*` stands for the same text."""
     user: values.Account
+    """At the BMC."""
     password_file: values.File
+    """A file with that user's password."""
     port: Annotated[int, Field(ge=1, le=65535)] = 623
+    """Of the BMC."""
 
     def bmc_of(self, host: str) -> str | None:
         """A pilot's job can choose its host's name, so * holds no dot and stays in the domain."""
@@ -37,10 +44,16 @@ class PowerRule(Section):
 
 
 class WorkerReaders(Section):
+    """See [Events](events.md#from-workers)."""
+
     folder: values.RemotePath
+    """On the worker, for its events."""
     interval: values.Seconds = 60
+    """Between readings."""
     interfaces: dict[Name, Several[AddressPattern]] = {}
+    """By tag, patterns of addresses, such as `10.1.*`."""
     sums: dict[Name, Several[Name]] = {}
+    """By name, the tags whose traffic is added up."""
 
     @model_validator(mode="after")
     def _sums_are_of_tags(self) -> Self:
@@ -53,15 +66,26 @@ class WorkerReaders(Section):
 
 
 class Monitor(Section):
+    """See [Monitoring](monitoring.md)."""
+
     interval: values.Seconds = 30
+    """Between the looks of `poolgate serve`."""
     timeout: values.Seconds = 20
+    """For each query."""
     password_file: values.File | None = None
+    """16 or more letters and digits, for the page and the metrics."""
     schedds: Several[values.ScheddName] = []
+    """Further schedds whose jobs and routes to count, besides this host's."""
     speed_attribute: values.Attribute = "PoolgateMips"
+    """A slot's benchmark score for one core."""
     events: values.File | None = None
+    """A folder for [events](events.md)."""
     flags: Several[values.Attribute] = []
+    """Slot attributes whose changes are events."""
     power: list[PowerRule] = []
+    """Where to read hosts' power."""
     workers: WorkerReaders | None = None
+    """The readers of traffic and CPU use on workers."""
 
     @model_validator(mode="after")
     def _events_have_a_place(self) -> Self:

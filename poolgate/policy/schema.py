@@ -1,4 +1,4 @@
-"""The schema of poolgate.yaml. docs/policy.md describes each key."""
+"""The schema of poolgate.yaml. `make docs` turns its docstrings into docs/policy.md."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -26,16 +26,27 @@ _RESERVED_ATTRIBUTES = ("owner", "user", "clusterid", "procid", "jobuniverse", "
 
 
 class TrustedService(Section):
+    """An account that [submits for others](identity.md#a-service-that-submits-for-others)."""
+
     user: values.User
+    """The service's `account@domain`."""
     dn_attribute: values.Attribute = "CRAB_UserDN"
+    """The job attribute in which it states the person's DN."""
 
 
 class Identity(Section):
+    """Whose a job is; see [Identity](identity.md)."""
+
     accounts: Several[Name] = []
+    """Lists that join accounts to DNs and tokens."""
     personal_accounts: Several[values.Account] = []
+    """Accounts whose several DNs are one person."""
     all_accounts_personal: bool = False
+    """The same for every account."""
     trusted_services: list[TrustedService] = []
+    """Services that submit for others."""
     ban: Several[Name] = []
+    """Lists of banned people."""
 
     def is_personal(self, account: str) -> bool:
         return self.all_accounts_personal or account.partition("@")[0] in self.personal_accounts
@@ -43,8 +54,11 @@ class Identity(Section):
 
 class Edits(Section):
     set: dict[values.Attribute, values.AttributeValue] = {}
+    """Attributes to set in the routed copy, such as `{MaxWallTimeMins: 1440}`."""
     set_expressions: dict[values.Attribute, values.Expression] = {}
+    """The same, with expressions. One that uses its own attribute is evaluated once."""
     delete: Several[values.Attribute] = []
+    """Attributes to take out of the copy."""
 
     @model_validator(mode="after")
     def _edits_are_allowed(self) -> Self:
@@ -60,16 +74,29 @@ class Edits(Section):
 
 
 class Route(Edits):
+    """See [Routes](routing.md)."""
+
     site: values.Site
+    """The name that a job must ask for."""
     allow: ListNames
+    """Lists; being on one is enough."""
     ce: values.Address | None = None
+    """The CE that is its [destination](routing.md#destinations-and-credentials)."""
     schedd: values.ScheddName | None = None
+    """The CE's schedd, if it is not named after its host; a schedd in `pool`; or `local`."""
     pool: values.Address | None = None
+    """The collector of `schedd`."""
     credentials: Several[Credential] | None = None
+    """The job needs one of these; `idtoken` lifts the test. For a CE, `[proxy, scitoken]` by
+    default."""
     requirements: values.Expression | None = None
+    """A further test of the job. It cannot use knobs or `TARGET`."""
     max_jobs: values.Limit = 1000
+    """Its copies in any state."""
     max_idle_jobs: values.Limit = 200
+    """Its copies that are not running."""
     enabled: bool = True
+    """Whether it takes new jobs."""
 
     @property
     def grid_resource(self) -> str | None:
@@ -100,21 +127,37 @@ class Route(Edits):
 
 
 class CePriority(Section):
+    """The CE's side of [priority pilots](frontend.md#priority-pilots)."""
+
     allow: ListNames
+    """Lists of their credentials."""
     fqan: values.Group | None = None
+    """What their proxy's first FQAN must be."""
     account: values.Account
+    """The account that they run in, and nobody else."""
     accounting_group: values.Account
+    """The group that they get, and nobody else."""
 
 
 class ComputeElement(Edits):
+    """See [The CE](routing.md#the-ce). It needs `accounts`, `shared_account` or both."""
+
     allow: ListNames
+    """Lists of those who may submit."""
     accounts: Several[Name] = []
+    """Lists that give each person's account on the CE; the first on a line is used."""
     shared_account: values.Account | None = None
+    """The account of members who have none."""
     refused_account: values.Account = "nobody"
+    """An existing account that is never admitted."""
     priority: CePriority | None = None
+    """An account and a group for priority pilots."""
     exclusive: bool = False
+    """Refuse everyone else."""
     credentials: Annotated[Several[Credential], Field(min_length=1)] = ["proxy", "scitoken"]
+    """What the CE accepts; `idtoken` rules out `shared_account`."""
     batch: Literal["condor", "slurm", "pbs", "lsf", "sge"] = "condor"
+    """The batch system behind the CE."""
 
     @model_validator(mode="after")
     def _has_accounts(self) -> Self:
@@ -138,21 +181,37 @@ class ComputeElement(Edits):
 
 class Policy(Section):
     state_dir: values.File = Path("/var/lib/poolgate")
+    """Stored lists, maps and the change log. All users must be able to read it."""
     lists: dict[Name, ListSpec] = {}
+    """Lists of people."""
     identity: Identity = Identity()
+    """Joins, bans and trusted services."""
     routes: dict[Name, Route] = {}
+    """Where members' jobs are sent."""
     ce: ComputeElement | None = None
+    """Who may submit to this CE."""
     local_groups: LocalGroups | None = None
+    """The groups that are stamped on jobs."""
     frontend: Frontend | None = None
+    """Pilots for waiting jobs."""
     tags: Tags | None = None
+    """Telling CPU jobs from I/O jobs."""
     overflow: Overflow | None = None
+    """Users' defaults for `poolgate overflow`."""
     gateway: Gateway | None = None
+    """Who may send pilots to this schedd, and how many."""
     flocking: dict[Name, Flock] = {}
+    """Pools that only some users may flock to."""
     pyglidein: Pyglidein | None = None
+    """The clients that `poolgate serve` answers."""
     monitor: Monitor = Monitor()
+    """Status, the page and events."""
     walltime_attribute: values.Attribute = "MaxWallTimeMins"
+    """The job attribute with its run time in minutes."""
     sites_attribute: values.Attribute = "DESIRED_Sites"
+    """The job attribute that names sites."""
     low_latency: bool = False
+    """[Shorter timers](routing.md#low-latency)."""
 
     @cached_property
     def all_lists(self) -> dict[str, ListSpec]:
