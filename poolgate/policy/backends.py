@@ -145,7 +145,7 @@ class CloudSettings(BackendSettings):
         return self
 
 
-_BUILT_IN: dict[str, type[BackendSettings]] = {
+BUILT_IN: dict[str, type[BackendSettings]] = {
     "ce": CeSettings,
     "schedd": ScheddSettings,
     "local": LocalSettings,
@@ -160,7 +160,7 @@ def plugin_backend(kind: str) -> Any:
 
     plugins = entry_points(group=BACKEND_ENTRY_POINTS)
     if kind not in plugins.names:
-        choices = suggest(kind, [*_BUILT_IN, *plugins.names])
+        choices = suggest(kind, [*BUILT_IN, *plugins.names])
         raise KeyProblemError(f"{kind!r} is not a backend; {choices}", "type")
     return plugins[kind].load()
 
@@ -174,7 +174,7 @@ def read_backend(data: Any, info: ValidationInfo) -> BackendSettings:
 
 def stored_backend(written: dict[str, Any]) -> BackendSettings:
     data = written["settings"]
-    kind = _BUILT_IN.get(data["type"]) or plugin_backend(data["type"]).Settings
+    kind = BUILT_IN.get(data["type"]) or plugin_backend(data["type"]).Settings
     settings = kind.model_validate(data, context={"folder": written["folder"]})
     settings._written = written
     return settings

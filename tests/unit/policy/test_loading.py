@@ -7,9 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poolgate.errors import UsageError
-from poolgate.policy import frontend, lists, schema
 from poolgate.policy.loading import find_policy, load_policy
-from poolgate.policy.section import Section
 
 POLICY = """\
 lists:
@@ -165,12 +163,3 @@ def test_the_option_wins_over_the_environment(monkeypatch):
     monkeypatch.setenv("POOLGATE_CONFIG", "/from/environment")
     assert find_policy(Path("/from/option")) == Path("/from/option")
     assert find_policy(None) == Path("/from/environment")
-
-
-def test_the_reference_describes_every_key():
-    reference = (Path(__file__).parents[3] / "docs/policy.md").read_text()
-    classes = [
-        c for m in (frontend, lists, schema) for c in vars(m).values() if isinstance(c, type)
-    ]
-    keys = {key for each in classes if issubclass(each, Section) for key in each.model_fields}
-    assert {key for key in keys if f"`{key}`" not in reference} == set()
