@@ -1,21 +1,18 @@
 """Listings by person, in JSON: INDIGO IAM (SCIM), VOMS Admin and CRIC."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from poolgate.policy.lists import ListSpec
-from poolgate.site_lists.listing import GROUP, USERNAME, Listing, SourceError, decode, parse_member
+from poolgate.site_lists.listing import GROUP, USERNAME, Listing, SourceError, parse_member
+from poolgate.site_lists.paging import GetPage, all_rows, read_json
 from poolgate.text.dn import parse_dn
 
 IAM_PAGE = 100  # its largest
-VOMS_PAGE = 1000  # its order has ties, so rows can slip at each page's edge
-MAX_PAGES = 10_000
+VOMS_PAGE = 1000
 _INDIGO_USER = "urn:indigo-dc:scim:schemas:IndigoUser"
-
-GetPage = Callable[[dict[str, int]], bytes]
 
 
 @dataclass
@@ -25,6 +22,7 @@ class Person:
     groups: list[str]
     subject: str | None = None
     suspended: bool = False
+    suspended_dns: list[str] = field(default_factory=list)
 
 
 def read_directory(spec: ListSpec, get_page: GetPage, is_ban: bool) -> Listing:
@@ -35,39 +33,14 @@ def read_directory(spec: ListSpec, get_page: GetPage, is_ban: bool) -> Listing:
         elif spec.format == "voms-admin":
             people = _voms_admin(get_page, is_ban)
         else:
-            people = _cric(_json(get_page({})))
-        return _listing(spec, people, is_ban)
+            people = _cric(read_json(get_page({})))
+        return _listing(spec, list(people), is_ban)
     except (KeyError, TypeError, AttributeError, IndexError) as error:
         raise SourceError(f"the reply is not shaped like {spec.format} ({error!r})") from None
 
 
-def _json(content: bytes) -> Any:
-    try:
-        return json.loads(decode(content))
-    except (ValueError, RecursionError) as error:
-        raise SourceError(f"the reply is not whole JSON: {error}") from None
-
-
-def _paged(
-    get_page: GetPage, first: int, size: dict[str, int], rows: str, total: str
-) -> Iterable[Any]:
-    found: dict[object, Any] = {}
-    expected = None
-    for _ in range(MAX_PAGES):
-        page = _json(get_page({"startIndex": first + len(found), **size}))
-        if expected not in (None, page[total]):  # rows have moved between pages
-            raise SourceError("the listing changed while it was read; the next refresh will retry")
-        expected, before = page[total], len(found)
-        found |= {row["id"]: row for row in page.get(rows) or []}
-        if len(found) >= expected:
-            return found.values()
-        if len(found) == before or len(found) - before != len(page[rows]):
-            break
-    raise SourceError(f"the listing is cut short: {len(found)} of {expected} people")
-
-
 def _iam(get_page: GetPage) -> Iterator[Person]:
-    for user in _paged(get_page, 1, {"count": IAM_PAGE}, "Resources", "totalResults"):
+    for user in all_rows(get_page, 1, {"count": IAM_PAGE}, "Resources", "totalResults"):
         yield Person(
             username=user["userName"],
             dns=[c["subjectDn"] for c in user.get(_INDIGO_USER, {}).get("certificates") or []],
@@ -78,7 +51,7 @@ def _iam(get_page: GetPage) -> Iterator[Person]:
 
 
 def _voms_admin(get_page: GetPage, is_ban: bool) -> Iterator[Person]:
-    for user in _paged(get_page, 0, {"pageSize": VOMS_PAGE}, "result", "count"):
+    for user in all_rows(get_page, 0, {"pageSize": VOMS_PAGE}, "result", "count"):
         if "suspended" not in user and not is_ban:
             raise SourceError(
                 "VOMS Admin hides who is suspended from this certificate; "
@@ -91,6 +64,7 @@ def _voms_admin(get_page: GetPage, is_ban: bool) -> Iterator[Person]:
             dns=[certificate["subjectString"] for certificate in certificates],
             groups=[fqan.partition("/Role=")[0] for fqan in user.get("fqans") or []],
             suspended=bool(user.get("suspended")),
+            suspended_dns=[c["subjectString"] for c in user["certificates"] if c.get("suspended")],
         )
 
 
@@ -111,25 +85,24 @@ def _cric(reply: Any) -> Iterator[Person]:
             yield Person(user["login"], [], [group])
 
 
-def _listing(spec: ListSpec, people: Iterable[Person], is_ban: bool) -> Listing:
+def _listing(spec: ListSpec, people: list[Person], is_ban: bool) -> Listing:
     listing = Listing()
-    named = [(person, _credentials(listing, person, spec.issuer)) for person in people]
-    holders = Counter(name for _, names in named for name in set(names))
-    for person, credentials in named:
-        username = (person.username or "").strip()
-        if username and not USERNAME.fullmatch(username):
-            listing.problems.append(f"{username[:120]!r} is not a username")
-            username = ""
+    named = [_names(person, spec.issuer) for person in people]
+    holders = Counter(name for names in named for name in {*names.credentials, *names.suspended})
+    listing.remarks = [f"{name} is on {n} people's records" for name, n in holders.items() if n > 1]
+    wanted = (spec.group or "").lstrip("/")
+    for person, (username, credentials, suspended, flaws) in zip(people, named, strict=True):
+        if spec.group and wanted not in (group.lstrip("/") for group in person.groups):
+            continue
+        # A record is the VO's to mend, but in a ban list a flawed one may let someone in.
+        (listing.problems if is_ban else listing.remarks).extend(flaws)
         # A robot's certificate may be on several people's records. It joins none of them.
         own = [name for name in credentials if holders[name] == 1]
-        in_group = not spec.group or spec.group.lstrip("/") in (
-            g.lstrip("/") for g in person.groups
-        )
-        if not in_group:
-            continue
-        if person.suspended and not is_ban:
-            listing.former_people.append([*own, *filter(None, [username])])
-            continue
+        if not is_ban and (person.suspended or suspended):  # a ban on any of these is theirs
+            once_own = [name for name in suspended if holders[name] == 1]
+            listing.former_people.append([*own, *once_own, *filter(None, [username])])
+            if person.suspended:
+                continue
         for name in own if username else ():
             listing.accounts.setdefault(name, []).append(username)
         # CRIC's groups hold nothing but usernames.
@@ -139,26 +112,38 @@ def _listing(spec: ListSpec, people: Iterable[Person], is_ban: bool) -> Listing:
         if len(own + usernames) > 1:
             listing.people.append(own + usernames)
         _add_groups(listing, credentials + usernames, person.groups)
-    listing.remarks = [f"{name} is on {n} people's records" for name, n in holders.items() if n > 1]
-    listing.problems = list(dict.fromkeys(listing.problems))
+    listing.remarks = list(dict.fromkeys(listing.remarks))
     return listing
 
 
 def _add_groups(listing: Listing, names: list[str], groups: list[str]) -> None:
-    valid = list(filter(GROUP.fullmatch, groups))
-    listing.problems += [f"{g[:120]!r} is not a group name" for g in groups if g not in valid]
+    valid = set(filter(GROUP.fullmatch, groups))
+    listing.remarks += [f"{g[:120]!r} is not a group name" for g in groups if g not in valid]
     for name in names if valid else ():
-        listing.groups[name] = sorted({*listing.groups.get(name, ()), *valid})
+        listing.groups[name] = sorted(valid.union(listing.groups.get(name, ())))
 
 
-def _credentials(listing: Listing, person: Person, issuer: str | None) -> list[str]:
-    texts: list[tuple[Callable[[str], str], str]] = [(parse_dn, dn.strip()) for dn in person.dns]
-    if issuer:
-        texts.append((parse_member, f"{issuer},{person.subject}"))
-    names = []
-    for parse, text in texts:
-        try:
-            names.append(parse(text))
-        except ValueError as reason:
-            listing.problems.append(f"user {person.username!r}: {reason}: {text[:120]!r}")
-    return names
+class _Names(NamedTuple):
+    username: str
+    credentials: list[str]  # DNs, and a token's issuer and subject
+    suspended: list[str]
+    flaws: list[str]
+
+
+def _names(person: Person, issuer: str | None) -> _Names:
+    username, flaws = (person.username or "").strip(), []
+
+    def parsed(parse: Callable[[str], str], texts: Iterable[str]) -> Iterator[str]:
+        for text in texts:
+            try:
+                yield parse(text.strip())
+            except ValueError as reason:
+                flaws.append(f"user {username[:120]!r}: {reason}: {text[:120]!r}")
+
+    tokens = [f"{issuer},{person.subject or ''}"] if issuer else []
+    credentials = dict.fromkeys([*parsed(parse_dn, person.dns), *parsed(parse_member, tokens)])
+    suspended = list(parsed(parse_dn, person.suspended_dns))
+    if username and not USERNAME.fullmatch(username):
+        flaws.append(f"{username[:120]!r} is not a username")
+        username = ""
+    return _Names(username, list(credentials), suspended, list(dict.fromkeys(flaws)))

@@ -36,7 +36,7 @@ def compare(last: Listing | None, new: Listing) -> Change:
 
 
 def has_halved(before: Collection[str], lost: int) -> bool:
-    return len(before) >= SHRINK_FLOOR and lost > len(before) / 2
+    return len(before) >= SHRINK_FLOOR and lost >= len(before) / 2
 
 
 def doubt(last: Listing | None, new: Listing, change: Change, by_line: bool) -> str | None:

@@ -30,7 +30,7 @@ class Listing:
     groups: dict[str, list[str]] = field(default_factory=dict)  # by member
     site_groups: dict[str, list[str]] = field(default_factory=dict)  # local-groups.txt, by site
     problems: list[str] = field(default_factory=list)  # what could not be understood, and where
-    remarks: list[str] = field(default_factory=list)  # the same, in files that are other sites'
+    remarks: list[str] = field(default_factory=list)  # the same, where it is for others to mend
 
 
 def is_dn(name: str) -> bool:

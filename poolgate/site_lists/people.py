@@ -70,17 +70,19 @@ class People:
         ]
         # An account that is named outright is banned with all who use it, shared or not.
         pending += [member for name in pending for member in self._users.get(name, ())]
-        also_known_as: dict[str, list[str]] = defaultdict(list)
+        also_known_as: dict[str, list[list[str]]] = defaultdict(list)
         for list_name, listing in self.listings.items() if pending else ():
             for person in (*listing.people, *listing.former_people):
                 names = [name for member in person for name in self._meanings(member, list_name)]
                 for name in names:
-                    also_known_as[name] += names
+                    also_known_as[name].append(names)
         banned: set[str] = set()
         while pending:
             if (name := pending.pop()) not in banned:
                 banned.update(person := self.names_of(name))
-                pending += [other for each in person for other in also_known_as.get(each, ())]
+                for names in (names for each in person for names in also_known_as.get(each, ())):
+                    pending += names
+                    names.clear()  # all its names share it
         return banned
 
     def _meanings(self, member: str, list_name: str) -> list[str]:
@@ -123,6 +125,8 @@ class People:
             if person is None:
                 person = other
             elif other is not person:
+                if len(other) > len(person):  # or a long chain would take quadratic time
+                    person, other = other, person
                 person += other
                 self._person.update(dict.fromkeys(other, person))
 

@@ -50,20 +50,25 @@ class Refresher:
     dry_run: bool = False
 
     def is_due(self, name: str) -> bool:
+        return self.is_local(name) or time.time() >= self.due_at(name)
+
+    def is_local(self, name: str) -> bool:
+        """Whether it is a file, which is cheap enough to read at each run."""
+        spec = self.policy.all_lists[name]
+        return isinstance(spec.source[0], Path) and spec.format != "siteconf"
+
+    def due_at(self, name: str) -> float:
+        """When its source has to be asked again, as a Unix time."""
         spec = self.policy.all_lists[name]
         try:
             status = self.store.status(name)
         except PoolgateError:
-            return True  # the refresh will report it
+            return 0  # the refresh will report it
         origins = [origin_of(spec, source, self._is_ban(name)) for source in spec.source]
+        if status.error or status.reading.origin not in origins or status.attempted > time.time():
+            return 0
         # Cron's ticks jitter; without slack, a list would wait a whole tick longer.
-        waited = time.time() - status.attempted + min(30, spec.refresh / 10)
-        return (
-            (isinstance(spec.source[0], Path) and spec.format != "siteconf")
-            or status.error is not None
-            or status.reading.origin not in origins
-            or not 0 <= waited < spec.refresh
-        )
+        return status.attempted + spec.refresh - min(30, spec.refresh / 10)
 
     def refresh(self, names: list[str]) -> Iterator[Outcome]:
         """Yield each list's outcome as soon as it is stored. No lock is held during downloads."""
@@ -75,7 +80,8 @@ class Refresher:
                 with nullcontext() if self.dry_run else locked(self.store.state_dir):
                     outcome = self._commit(name, done.result())
             except (OSError, PoolgateError) as error:
-                outcome = Outcome(name, error=str(error))
+                kept = 0 if done.exception() else done.result().last.count
+                outcome = Outcome(name, kept, error=str(error))
             if outcome:
                 yield outcome
             else:
@@ -94,6 +100,8 @@ class Refresher:
                 own_file = isinstance(error, OSError) and str(error.filename) == str(source)
                 reason = getattr(error, "strerror", None) if own_file else error
                 attempt.errors.append(f"{describe(source)}: {reason}")
+            except MemoryError:
+                attempt.errors.append(f"{describe(source)}: there is too little memory to read it")
         return attempt
 
     def _try_source(self, name: str, source: str | Path, attempt: _Attempt) -> None:
@@ -114,9 +122,8 @@ class Refresher:
         reason = None if trusted else doubt(last, new, change, spec.is_by_line)
         if last:
             new.former_people = former_people(last, new, self.policy.identity)
-            attempt.remarks = [remark for remark in new.remarks if remark not in last.remarks]
-        else:
-            attempt.remarks = new.remarks
+        known = set(last.remarks if last else ())
+        attempt.remarks = [remark for remark in new.remarks if remark not in known]
         # A bad line may have been someone's ban, and a mirror may lag.
         if is_ban and last and (reason or new.problems or source != spec.source[0]):
             new = with_old_bans(attempt.listing or last, new)
@@ -159,7 +166,6 @@ class Refresher:
             if not attempt.reading:  # what is stored is now no source's own content
                 status.reading = Reading()
         if not self.dry_run:
-            if attempt.change != Change():
-                self.store.log_change(name, attempt.change)
-            self.store.save(name, status, new)
+            with self.store.logged(name, attempt.change):
+                self.store.save(name, status, new)
         return status

@@ -7,6 +7,8 @@ both change in one rename.
 import json
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from pathlib import Path
@@ -95,13 +97,26 @@ class Store:
         head = json.dumps({"format": FORMAT_VERSION, **asdict(status)})
         write_whole(self._path(name), [f"{head}\n".encode(), body])
 
-    def log_change(self, name: str, change: Change) -> None:
+    @contextmanager
+    def logged(self, name: str, change: Change) -> Iterator[None]:
+        """The entry comes first, so that a crash loses none, and goes if the change fails."""
+        if change == Change():
+            yield
+            return
         entry = {"format": FORMAT_VERSION, "time": format_time(time.time()), "list": name}
         line = json.dumps(entry | vars(change), ensure_ascii=False)
-        with open(self.state_dir / "changes.log", "ab+") as log:
-            # A crash or a full disk may have cut the last entry short.
-            torn = log.tell() and os.pread(log.fileno(), 1, log.tell() - 1) != b"\n"
-            log.write((b"\n" if torn else b"") + line.encode() + b"\n")
+        path = self.state_dir / "changes.log"
+        size = path.stat().st_size if path.exists() else 0
+        try:
+            with path.open("ab+") as log:
+                # A crash may have cut the last entry short.
+                torn = size and os.pread(log.fileno(), 1, size - 1) != b"\n"
+                log.write((b"\n" if torn else b"") + line.encode() + b"\n")
+            yield
+        except OSError as error:
+            with suppress(OSError):
+                os.truncate(path, size)
+            raise OSError(error.errno, error.strerror, error.filename or str(path)) from None
 
     def _path(self, name: str) -> Path:
         return self.state_dir / "lists" / f"{name}.json"

@@ -110,6 +110,8 @@ class Download:
         )
 
     def _body(self, reply: requests.Response, deadline: float) -> bytes:
+        if reply.status_code == 401 and (file := self._spec.token_file):
+            raise SourceError(f"the server answered HTTP 401; has the token in {file} expired?")
         if reply.status_code != 200:
             raise SourceError(f"the server answered HTTP {reply.status_code}")
         length = reply.headers.get("Content-Length", "")

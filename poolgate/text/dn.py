@@ -49,7 +49,7 @@ _NEEDS_ESCAPE = re.compile(
     r"|[\x00-\x1f\x7f\udc80-\udcff]| \Z"
 )
 _COMMA_PART = re.compile(
-    r' *([\w.]+) *= *(?:"((?:[^"\\]|\\.)*)"|((?:[^,+"\\ ]|\\.| +(?=[^,+ ]))*)) *([,+]|\Z)'
+    r' *([\w.]+) *= *(?! )(?:"((?:[^"\\]|\\.)*)"|((?:[^,+"\\ ]|\\.| +(?=[^,+ ]))*)) *([,+]|\Z)'
 )
 _COMMA_ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2})|\\(.)")
 _PROXY_RDNS = ([("CN", "proxy")], [("CN", "limited proxy")])

@@ -3,6 +3,7 @@
 import gzip
 import json
 import subprocess
+import sys
 from email.utils import formatdate
 from types import SimpleNamespace
 
@@ -49,7 +50,7 @@ def chunked_and_cut(request):
         ("# nobody\n", "it is empty"),
         ("\n<!DOCTYPE html><html>Please log in</html>", "HTML"),
         ("Service temporarily unavailable\n", "nothing in it is a member"),
-        (lines(GOOD[:249]), "lost 251 of its 500"),
+        (lines(GOOD[:250]), "lost 250 of its 500"),
         (lines(dns(500, start=1000)), "lost 500 of its 500"),
         (lines(GOOD)[:-4], "cut short"),
         (lambda r: r.reply(lines(GOOD[:400]), Content_Length=10**5), "cut short"),
@@ -79,9 +80,9 @@ def test_a_dead_server_is_reported_without_the_secret(workspace):
     assert "Connection refused" in result.stderr and "s3cret" not in result.output
 
 
-def test_half_may_leave_and_more_with_accept_shrink(fetched, web):
-    web.pages["/users"] = lines(GOOD[:250])
-    assert "-250" in fetched.refresh().stdout
+def test_under_half_may_leave_and_more_with_accept_shrink(fetched, web):
+    web.pages["/users"] = lines(GOOD[:251])
+    assert "-249" in fetched.refresh().stdout
     web.pages["/users"] = lambda r: r.reply("")
     fetched.refresh(status=1)
     fetched.refresh(status=1)
@@ -312,7 +313,7 @@ def test_endless_slow_pages_are_given_up_on(workspace, web):
     def page(request):
         request.server.closing.wait(0.5)
         rows = [iam_user(int(request.query["startIndex"]))]
-        request.reply(json.dumps({"totalResults": 10**9, "Resources": rows}))
+        request.reply(json.dumps({"totalResults": 9000, "Resources": rows}))
 
     workspace.policy(lists={"users": serve_iam(web, []) | {"timeout": "2s"}})
     web.pages["/scim/Users"] = page
@@ -335,6 +336,8 @@ def test_a_group_is_exactly_that_group(workspace, web):
             lambda start: {"totalResults": 9 - start, "Resources": [iam_user(start)]},
             "changed while",
         ),
+        (lambda start: {"totalResults": -1}, "changed while"),
+        (lambda start: {"totalResults": 10_001, "Resources": [iam_user(0)]}, "over 10000 pages"),
         (lambda start: {"error": "unauthorized"}, "not shaped like iam-scim"),
         (lambda start: [], "not shaped like iam-scim"),
     ],
@@ -372,3 +375,104 @@ def test_voms_admin_is_paged_from_zero_without_suspended_people_or_certificates(
     assert "lost their groups" in workspace.refresh(status=1).stderr
     del users[0]["suspended"]
     assert "hides who is suspended" in workspace.refresh(status=1).stderr
+
+
+def serve_voms(web, users_at, page_size=100):
+    """`users_at` gives the order in which the request with this startIndex finds them."""
+
+    def page(request):
+        users = users_at(start := int(request.query["startIndex"]))
+        request.reply(json.dumps({"count": len(users), "result": users[start:][:page_size]}))
+
+    web.pages["/users"] = page
+    return {"source": f"{web.url}/users", "format": "voms-admin"}
+
+
+def voms_user(dn, *suspended_dns):
+    certificates = [{"subjectString": d, "suspended": d != dn} for d in (dn, *suspended_dns)]
+    return {"id": dn, "suspended": False, "certificates": certificates}
+
+
+def test_namesakes_who_change_places_at_a_pages_edge_are_all_read(workspace, web):
+    users = list(map(voms_user, dns(150)))
+    swapped = [*users[:99], users[100], users[99], *users[101:]]
+    workspace.policy(lists={"users": serve_voms(web, lambda start: swapped if start else users)})
+    workspace.refresh()
+    assert sorted(workspace.members()) == dns(150)
+
+
+def test_nobody_is_skipped_when_one_leaves_and_one_joins_between_pages(workspace, web):
+    users = list(map(voms_user, dns(151)))
+    spec = serve_voms(web, lambda start: users[1:] if start else users[:-1])
+    workspace.policy(lists={"users": spec})
+    assert "changed while" in workspace.refresh(status=1).stderr
+
+
+def test_a_ban_on_a_suspended_certificate_reaches_its_holders_other_one(workspace, web):
+    users = [voms_user("/CN=Jo", "/CN=Jo Old"), voms_user("/CN=Al")]
+    workspace.write("banned", "/CN=Jo Old")
+    lists = {"users": serve_voms(web, lambda _: users), "banned": {"source": "banned"}}
+    workspace.policy(lists=lists, identity={"accounts": "users", "ban": "banned"})
+    workspace.refresh()
+    assert workspace.members() == ["/CN=Jo", "/CN=Al"]
+    said = [workspace.run("lists", "contains", "users", dn).stdout for dn in ("/CN=Jo", "/CN=Al")]
+    assert ["banned" in text for text in said] == [True, False]
+
+
+def test_an_odd_record_is_one_warning_unless_it_should_have_been_a_ban(workspace, web):
+    iam = serve_iam(web, [iam_user(0, userName="Jo Smith"), iam_user(1)])
+    lists = {"users": iam, "banned": iam | {"group": "cms/uscms"}}
+    workspace.policy(lists=lists, identity={"ban": "banned"})
+    assert workspace.refresh().stderr == "warning: list users: 'Jo Smith' is not a username\n"
+    assert workspace.refresh().stderr == ""
+    assert "/DC=test/CN=User 0" in workspace.members()
+
+    lists["banned"]["group"] = "cms"
+    workspace.policy(lists=lists, identity={"ban": "banned"})
+    assert "error: list banned: 'Jo Smith'" in workspace.refresh(status=1).stderr
+
+
+def test_a_refused_token_is_named_by_its_file(workspace, web, tls):
+    workspace.policy(lists={"users": {"source": f"{web.url}/u", "token_file": str(tls.token)}})
+    web.pages["/u"] = lambda r: r.reply("Access token expired: s3cret-token", 401)
+    said = workspace.refresh(status=1).stderr
+    assert f"token in {tls.token} expired" in said and "s3cret" not in said
+
+
+@pytest.mark.parametrize(("redirects", "status"), [(5, 0), (6, 1)])
+def test_five_redirects_are_followed(workspace, web, redirects, status):
+    for hop in range(redirects):
+        web.pages[f"/{hop}"] = lambda r, hop=hop: r.reply(status=302, Location=f"/{hop + 1}")
+    web.pages[f"/{redirects}"] = lines(GOOD)
+    workspace.policy(lists={"users": {"source": f"{web.url}/0"}})
+    workspace.refresh(status=status)
+
+
+@pytest.mark.parametrize("length", [{}, {"Content_Length": None}])
+def test_max_size_holds_to_the_byte(workspace, web, length):
+    workspace.policy(lists={"users": {"source": f"{web.url}/users", "max_size": "1MB"}})
+    for extra, name, status in ((0, "alice", 0), (1, "bob", 1)):
+        body = f"{name}\n".rjust(2**20 + extra)
+        web.pages["/users"] = lambda r, body=body: r.reply(body, **length)
+        workspace.refresh(status=status)
+        assert workspace.members() == ["alice"]
+
+
+@pytest.mark.parametrize(("room", "full"), [(1000, "changes.log"), (10_000, "lists/users.json")])
+def test_a_change_that_cannot_be_stored_is_not_logged_and_is_made_later(fetched, web, room, full):
+    """A limit on the size of files fails a write part way, as a full disk does."""
+    log = fetched.folder / "state/changes.log"
+    log.write_text("{}\n")
+    web.pages["/users"] = lines(GOOD[100:])
+    refresh = [sys.executable, "-Bm", "poolgate", "-c", fetched.path, "lists", "refresh"]
+    limited = ["prlimit", f"--fsize={room}", *refresh]
+    done = subprocess.run(limited, capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and "users: 500 member(s)" in done.stdout
+    assert f"File too large: '{fetched.folder}/state/{full}'" in done.stderr
+    assert (fetched.members(), log.read_text()) == (GOOD, "{}\n")
+
+    fetched.refresh()
+    assert [e.get("removed") for e in map(json.loads, log.read_text().splitlines())] == [
+        None,
+        GOOD[:100],
+    ]
