@@ -13,7 +13,8 @@ from poolgate.condor.host import Host, split_list
 from poolgate.deploy.host_config import config_dir, mapfiles_dir
 from poolgate.deploy.render import Files, write_files
 from poolgate.deploy.roles import Role, version_knob
-from poolgate.policy.schema import Credential, Policy
+from poolgate.policy.routes import Credential
+from poolgate.policy.schema import Policy
 from poolgate.router import ce, gateway, identity, pilot_tokens, routes, suspension
 from poolgate.startd_hooks.worker.clauses import SUSPENSION
 

@@ -14,7 +14,8 @@ from poolgate.condor.host import Host
 from poolgate.deploy.render import drop_ins
 from poolgate.deploy.roles import Role
 from poolgate.files import write_whole
-from poolgate.policy.schema import Edits, Policy
+from poolgate.policy.routes import Edits
+from poolgate.policy.schema import Policy
 from poolgate.router import ce, gateway, identity, routes
 from poolgate.site_lists.map_file import MapFile
 

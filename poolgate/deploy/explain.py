@@ -13,7 +13,8 @@ from poolgate.deploy.exercise import transform_jobs
 from poolgate.deploy.render import drop_ins
 from poolgate.deploy.roles import version_knob
 from poolgate.errors import PoolgateError, UsageError
-from poolgate.policy.schema import Policy, Route
+from poolgate.policy.routes import Route
+from poolgate.policy.schema import Policy
 from poolgate.router import identity, routes
 from poolgate.router.tags.stamps import explain_tag
 

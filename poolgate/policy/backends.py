@@ -30,7 +30,7 @@ class CeSettings(BackendSettings):
     """The CE."""
     schedd: values.ScheddName | None = None
     """Its schedd, if that is not named after its host."""
-    set: dict[values.Attribute, values.AttributeValue] = {}
+    set: values.Attributes = {}
     """Attributes for the pilot's job."""
 
 
@@ -43,7 +43,7 @@ class ScheddSettings(BackendSettings):
     """Its collector."""
     user: values.User | None = None
     """Our `account@domain` there, which keeps others' jobs from passing as our pilots."""
-    set: dict[values.Attribute, values.AttributeValue] = {}
+    set: values.Attributes = {}
     """Attributes for the pilot's job."""
 
     @model_validator(mode="after")

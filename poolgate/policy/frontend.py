@@ -2,12 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    PlainValidator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from poolgate.policy import values
 from poolgate.policy.backends import BackendSettings, read_backend
@@ -18,35 +13,11 @@ from poolgate.policy.values import Name, Several
 MAX_SUSPENSION = 7 * 86400
 # An advertised attribute is also a knob of the pilot's config.
 _RESERVED = (
-    "start",
-    "rank",
-    "requirements",
-    "name",
-    "cpus",
-    "memory",
-    "disk",
-    "gpus",
-    "arch",
-    "opsys",
-    "log",
-    "spool",
-    "execute",
-    "lock",
-    "run",
-    "master",
-    "startd",
-    "starter",
-    "collector_host",
-    "condor_host",
-    "ccb_address",
-    "daemon_list",
-    "local_dir",
-    "release_dir",
-    "num_cpus",
-    "preempt",
-    "suspend",
-    "kill",
-)
+    "start", "rank", "requirements", "name", "cpus", "memory", "disk", "gpus", "arch", "opsys",
+    "log", "spool", "execute", "lock", "run", "master", "startd", "starter", "collector_host",
+    "condor_host", "ccb_address", "daemon_list", "local_dir", "release_dir", "num_cpus", "preempt",
+    "suspend", "kill",
+)  # fmt: skip
 _RESERVED_PREFIXES = ("poolgate", "sec_", "allow_", "deny_", "startd_", "starter_", "master_")
 _RESERVED_GLIDEIN = ("cpus", "maxmemmbs", "gpus", "todie", "toretire", "user", "cmssite")
 
@@ -90,7 +61,7 @@ def _advertisable(name: str) -> str:
 class PilotSettings(Section):
     """What pilots are like, wherever they go."""
 
-    cpus: Annotated[values.Limit, Field(ge=1)] = 1
+    cpus: values.Positive = 1
     """Of each pilot."""
     memory: Annotated[values.Bytes, Field(ge=1024**2)] = 2 * 1024**3
     """Of each pilot."""
@@ -104,7 +75,7 @@ class PilotSettings(Section):
     """In any state."""
     max_waiting_pilots: values.Limit = 100
     """That have not joined yet."""
-    expects: dict[values.Attribute, values.AttributeValue] = {}
+    expects: values.Attributes = {}
     """What the plan should assume of workers besides x86-64 Linux, such as `{HasSingularity:
     true}`."""
     default_job_time: values.Seconds | None = None
@@ -112,7 +83,7 @@ class PilotSettings(Section):
     left, a pilot is [draining](pilots.md#phases)."""
     idle_timeout: values.Seconds = 600
     """A pilot leaves after this with no job."""
-    max_short_jobs: Annotated[values.Limit, Field(ge=1)] | None = None
+    max_short_jobs: values.Positive | None = None
     """A pilot closes when this many jobs of under a minute end within a minute; by default, twice
     `cpus`, and at least 20."""
     htcondor_dir: values.RemotePath | None = None

@@ -29,7 +29,7 @@ class Gateway(Section):
 
     institutions: Annotated[dict[Name, Institution], Field(min_length=1)]
     """Who may send pilots."""
-    max_cpus: Annotated[values.Limit, Field(ge=1)] = 8
+    max_cpus: values.Positive = 8
     """Of one pilot."""
     interval: values.Seconds = 10
     """Between looks at the limits."""

@@ -1,6 +1,6 @@
 """The keys for network-aware pilots: `tags`, `frontend.links` and an entry's `feedback`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -42,7 +42,7 @@ class Tags(Section):
 class Link(Section):
     """See [Links](network.md#links)."""
 
-    min_io_jobs: Annotated[values.Limit, Field(ge=1)] = 1
+    min_io_jobs: values.Positive = 1
     """It always admits this many, and starts from here."""
     max_io_jobs: values.Limit = 10_000_000
     """It never admits more."""
@@ -66,12 +66,7 @@ class Feedback(Section):
     """A pilot under this is drained."""
     min_occupancy: Fraction = 0.8
     """From this, the entry may grow."""
-    resources: Annotated[Several[Resource], Field(min_length=1)] = [
-        "cpus",
-        "memory",
-        "gpus",
-        "efficiency",
-    ]
+    resources: Annotated[Several[Resource], Field(min_length=1)] = list(get_args(Resource))
     """The shares that count."""
     settle: values.Seconds = 300
     """How long a reading must hold. `idle_timeout` is raised to twice this and three cycles."""

@@ -27,7 +27,7 @@ class Overflow(PilotSettings):
     """Also take jobs that have just failed on a pilot."""
     sites: Several[values.Site] = []
     """The pilots' `DESIRED_Sites`."""
-    set: dict[values.Attribute, values.AttributeValue] = {}
+    set: values.Attributes = {}
     """Further attributes of the pilots' jobs."""
     interval: values.Seconds = 20
     """Between cycles."""
@@ -42,7 +42,7 @@ class PyglideinClient(Section):
     """Jobs that name sites must name this one."""
     whole_node: bool = False
     """Every glidein has the largest size."""
-    cpus: Annotated[values.Limit, Field(ge=1)] = 12
+    cpus: values.Positive = 12
     """Of its largest glidein."""
     memory: values.Bytes = 24_000 * 1024**2
     """Of its largest glidein."""
@@ -58,7 +58,7 @@ class PyglideinClient(Section):
     """Its `min_gpus_per_job`."""
     min_disk: values.Bytes = 0
     """Its `min_disk_per_job`."""
-    expects: dict[values.Attribute, values.AttributeValue] = {}
+    expects: values.Attributes = {}
     """What to assume of its workers besides x86-64 Linux."""
     boot_time: values.Seconds = 120
     """From a glidein's start to its first job."""

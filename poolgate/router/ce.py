@@ -7,7 +7,8 @@ missing, nobody is mapped to our accounts.
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from poolgate.policy.schema import CePriority, ComputeElement, Policy
+from poolgate.policy.routes import CePriority, ComputeElement
+from poolgate.policy.schema import Policy
 from poolgate.site_lists.listing import Listing, is_token, is_username, spelled
 from poolgate.site_lists.map_file import MapFile
 from poolgate.site_lists.people import UNKNOWN_DOMAIN, People

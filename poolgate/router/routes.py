@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from poolgate.condor.expressions import mentions
 from poolgate.policy.names import knob_name
-from poolgate.policy.schema import Edits, Policy, Route
+from poolgate.policy.routes import Edits, Route
+from poolgate.policy.schema import Policy
 from poolgate.router.identity import (
     MAP,
     SUBMITTER,
