@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from poolgate.text.lines import append_lines
+
 FORMAT_VERSION = 1
 MAX_BYTES, OLD_FILES = 20 * 1024**2, 4
 
@@ -25,7 +27,5 @@ def append(path: Path, records: Iterable[Mapping[str, object]]) -> None:
                 names[number].replace(names[number + 1])
     # The folder may be one that others can write to.
     descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o644)
-    with open(descriptor, "ab") as file:
-        size = os.fstat(descriptor).st_size
-        is_torn = size and os.pread(descriptor, 1, size - 1) != b"\n"  # as by a full disk
-        file.write(b"\n" * bool(is_torn) + text.encode())
+    with open(descriptor, "ab+") as file:
+        append_lines(file, text.encode())
