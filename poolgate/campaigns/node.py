@@ -70,7 +70,7 @@ class Node:
                     "run": self._run_id,
                     "attempt": uuid.uuid4().hex,
                 }
-                self.store.save(key, Record("running", whole, (), len(failures)), report)
+                self.store.save(key, Record("running", whole), report)
                 due[key] = report
         shutil.rmtree(self.job_dir, ignore_errors=True)
         if due:
@@ -129,7 +129,7 @@ class Node:
             report["failures"].append({"cause": cause, **{k: report[k] for k in ("site", "host")}})
             is_hopeless = state == "broken" or len(report["failures"]) > self._step["retries"]
             state, sums = "broken" if is_hopeless else "failed", []
-        record = Record(state, record.signature, sums, record.attempts + 1, cause)
+        record = Record(state, record.signature, sums, cause)
         self.store.write_report(key, record, report | {"result": state, "cause": cause})
         return record
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from poolgate.campaigns.runner import checksum
 from poolgate.errors import PoolgateError
 from poolgate.files import STATE_FORMAT, make_folder, read_state, write_state, write_whole
+from poolgate.text.lines import append_lines
 
 STATES = ("new", "running", "received", "failed", "succeeded", "broken")
 _HEAD = json.dumps({"format": STATE_FORMAT}).encode() + b"\n"
@@ -25,7 +26,6 @@ class Record(NamedTuple):
     state: str = "new"
     signature: str = ""  # of what it was last run with
     outputs: Sequence[Sequence[Any]] = ()  # the size, SHA-256 and mtime of each, if it succeeded
-    attempts: int = 0
     cause: str = ""
 
     def confirmed(self, signature: str, places: Sequence[str], folder: str) -> "Record | None":
@@ -78,14 +78,15 @@ class Records:
             return {(key := f"{p.parent.name}/{p.stem}"): self.of(key)[0] for p in paths}
         for line in lines:
             with suppress(ValueError, TypeError):  # a full disk may have cut it short
-                key, *fields = json.loads(line)
-                self._known[key] = Record(*fields)
+                key, state, whole, outputs, *_, cause = json.loads(line)  # older ones have a count
+                self._known[key] = Record(state, whole, outputs, cause)
         return self._known
 
     def of(self, key: str) -> tuple[Record, dict[str, Any]]:
         """With the rest of its report."""
         report = read_state(self.report_path(key), dict) or {}
-        return Record(**report.pop("summary", {})), report
+        summary = report.pop("summary", {})
+        return Record(**{k: v for k, v in summary.items() if k in Record._fields}), report
 
     def report_path(self, key: str) -> Path:
         return self.folder / "reports" / f"{key}.json"
@@ -103,9 +104,8 @@ class Records:
     def note(self, key: str, record: Record) -> None:
         with self._summary.open("ab+") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            size = os.fstat(file.fileno()).st_size
-            is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write((b"\n" * bool(is_torn) if size else _HEAD) + _line(key, record))
+            head = b"" if file.seek(0, os.SEEK_END) else _HEAD
+            append_lines(file, head + _line(key, record))
 
     def rewrite(self, records: Mapping[str, Record]) -> None:
         """Only while no DAG is running."""

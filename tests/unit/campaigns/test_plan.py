@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -13,6 +14,7 @@ from poolgate.campaigns.progress import decode
 from poolgate.campaigns.records import Record, Records
 from poolgate.campaigns.runner import assignments, inside
 from poolgate.errors import UsageError
+from poolgate.files import write_state
 
 
 def step(outputs, **settings):
@@ -127,3 +129,13 @@ def test_no_path_leaves_the_tasks_folder(place):
 @pytest.mark.parametrize("text", ["", "!", "W10=", "WzEsMl0=", "WyJhIix7ImIiOnt9fV0="])
 def test_a_made_up_progress_attribute_is_ignored(text):
     assert decode(text) is None
+
+
+def test_records_that_count_attempts_still_open(tmp_path):
+    fields = {"state": "broken", "signature": "s", "outputs": [], "attempts": 4, "cause": "why"}
+    store, expected = Records(tmp_path), Record("broken", "s", [], "why")
+    write_state(store.report_path("s/0"), {"task": "s/0", "summary": fields})
+    line = json.dumps(["s/0", *fields.values()])
+    (tmp_path / "summary.jsonl").write_text(f'{{"format": 1}}\n{line}\n')
+    assert store.all() == {"s/0": expected}
+    assert store.of("s/0")[0] == expected
