@@ -1,4 +1,4 @@
-"""Fill in a template from a package's templates folder."""
+"""Fill in a template from a package's templates folder. Values are escaped in .html ones."""
 
 from functools import cache
 
@@ -10,6 +10,7 @@ def _environment(package: str) -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.PackageLoader(package),
         undefined=jinja2.StrictUndefined,
+        autoescape=jinja2.select_autoescape(["html"]),
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
