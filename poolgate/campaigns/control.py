@@ -34,7 +34,10 @@ def is_running(state_dir: Path, host: Host) -> bool:
 
 
 def queue_in_words(state_dir: Path, host: Host) -> str:
+    """Empty if it is not running."""
     rows = host.values(_own_jobs(state_dir, host), ["JobUniverse", "JobStatus", "HoldReason"])
+    if not any(universe == "7" for universe, _, _ in rows):
+        return ""
     for universe, status, reason in rows:
         if (universe, status) == ("7", "5"):
             return f"DAGMan is held: {reason}; release it, or stop the campaign"
