@@ -35,7 +35,8 @@ class Listener:
         self._seconds = seconds
         # The collector itself says who sent an ad.
         is_ours = f'Name =?= "{ad_name}" && regexp("@poolgate-", AuthenticatedIdentity) =!= true'
-        self._query = ["-subsystem", AD_TYPE, "-constraint", is_ours, "-af", "Until"]
+        # With a limit, the collector answers without forking.
+        self._query = ["-subsystem", AD_TYPE, "-limit", "1", "-constraint", is_ours, "-af", "Until"]
         self._query += [f"{pilot_attribute(pilot)} ?: 0", f"{DRAIN_BY} ?: 0"]
         self._query += [f"{FOREGROUND} ?: 1", f'{BACKGROUND} ?: ""']
         self._stop = threading.Event()
