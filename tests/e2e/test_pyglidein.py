@@ -1,6 +1,9 @@
 """`poolgate serve` on a real pool, asked as pyglidein's client asks."""
 
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import requests
 
@@ -51,6 +54,12 @@ def test_two_clients_ask_for_no_more_than_is_needed(pilots):
     assert call(SECRETS["a"], "monitoring", {"glideins_idle": "many"}, status=400) == -32602
     nested = requests.post(url, params={"key": SECRETS["a"]}, data="[" * 10**5, timeout=60)
     assert nested.json()["error"]["code"] == -32700
+    for size, status in ((2**20 - 1, 200), (2**20 + 1, 413)):
+        body = '{"jsonrpc": "2.0", "method": "get_state"}'.ljust(size) if status == 200 else ""
+        with closing(HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
+            path = f"/jsonrpc?key={SECRETS['a']}"
+            connection.request("POST", path, body, {"Content-Length": size})
+            assert connection.getresponse().status == status
     assert "is running here" in pilots.poolgate("serve", status=1).stderr
 
     first.kill()

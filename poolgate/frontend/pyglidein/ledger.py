@@ -26,6 +26,7 @@ class Report:
 
     launched: int | None
     idle: int | None  # before it launched
+    longest_wait: int = 0  # in seconds, of the glideins in its queue
 
 
 @dataclass
@@ -36,22 +37,28 @@ class Account:
     polled_at: float = 0
     has_passed: bool = False  # at its last poll there were jobs that it did not take
     counts_idle: bool = False
+    has_reported: bool = False  # since its last poll
     was_offered_gpus: bool = False
 
     def on_their_way(self, client: PyglideinClient, now: float) -> list[Glideins]:
         self.booting = [each for each in self.booting if each.since > now - client.boot_time]
-        if not self.counts_idle:  # nothing will ever say that they have started
+        if not self.counts_idle:  # nothing may ever say that they have started
             self.queued = [each for each in self.queued if each.since > now - client.patience]
         return [*self.booting, *self.queued, *self.offered]
 
     def offer(self, glideins: list[Glideins], now: float) -> None:
         self.queued += self.offered  # with no report, it may have launched them all
-        self.offered, self.polled_at = glideins, now
+        self.offered, self.polled_at, self.has_reported = glideins, now, False
 
     def settle(self, report: Report, now: float) -> None:
-        offered, self.offered = self.offered, []
-        if report.idle is not None:
-            self.counts_idle = True
+        """A client says "0 idle" also when it has not counted: if its poll has failed, or it has
+        no idle_cmd. A glidein that has waited since before the poll gives the latter away."""
+        if self.has_reported:
+            return
+        offered, self.offered, self.has_reported = self.offered, [], True
+        self.counts_idle |= bool(report.idle)
+        is_belied = not self.counts_idle and report.longest_wait > now - self.polled_at + 1
+        if report.idle is not None and not is_belied:
             started, self.queued = _split(self.queued, total(self.queued) - report.idle)
             self.booting += [replace(each, since=now) for each in started]
             self.queued += _more(self.queued or offered, report.idle - total(self.queued), now)

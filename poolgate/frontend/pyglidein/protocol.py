@@ -56,14 +56,17 @@ def read_report(params: object) -> Report:
     metrics = params.get("metrics", params) if isinstance(params, dict) else None
     if not isinstance(metrics, dict):
         raise ValueError("params and metrics must be objects")
-    launched, idle = _total(metrics, "launched"), _total(metrics, "idle")
+    launched, idle = _total(metrics, "glideins_launched"), _total(metrics, "glideins_idle")
+    waits = metrics.get("max_idle_time")  # only a hint, and negative if its clocks disagree
+    wait = waits.get("Cluster") if isinstance(waits, dict) else None
     # A new client that launches nothing may leave the count out.
-    return Report(launched if metrics is params else launched or 0, idle)
+    launched = launched if metrics is params else launched or 0
+    return Report(launched, idle, wait if type(wait) is int and wait > 0 else 0)
 
 
 def _total(metrics: dict[str, Any], name: str) -> int | None:
-    value = metrics.get(f"glideins_{name}", {})
+    value = metrics.get(name, {})
     counts = list(value.values()) if isinstance(value, dict) else [value]
     if not all(type(count) is int and 0 <= count <= MAX_COUNT for count in counts):
-        raise ValueError(f"glideins_{name} must be a count, or one for each partition")
+        raise ValueError(f"{name} must be a count, or one for each partition")
     return sum(counts) if counts else None
