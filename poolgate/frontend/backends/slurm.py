@@ -26,12 +26,16 @@ _ENDED = (
     "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "DEADLINE",
     "OUT_OF_MEMORY", "PREEMPTED", "REVOKED",
 )  # fmt: skip
-# A job that is pending for one of these would wait for ever.
-_STUCK = (
-    "JobHeldAdmin", "JobHeldUser", "launch failed requeued held", "BadConstraints",
-    "InvalidAccount", "InvalidQOS", "PartitionConfig", "PartitionTimeLimit",
-    "AssocMaxWallDurationPerJobLimit", "QOSMaxWallDurationPerJobLimit",
-)  # fmt: skip
+_WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "EXPEDITING")
+_HELD = ("RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT")
+# A job that is pending for one of these would wait for ever: it is held, or is not allowed, or
+# by itself breaks a limit. squeue may print a sentence in place of the reason's name.
+_STUCK = re.compile(
+    r"JobHeld\w+|JobHoldMaxRequeue|.* requeued held|DependencyNeverSatisfied|BadConstraints"
+    r"|Invalid(Account|QOS)|(Account|QOS)NotAllowed|Job's (account|QOS) not permitted .*"
+    r"|Reservation(Deleted|Invalid)|Partition(Config|TimeLimit)|MaxMemPerLimit"
+    r"|(Assoc|QOS)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+"
+)
 _NO_FOLDER = 9  # an exit status
 _MARKER = re.compile(r"\./([^/]+)/\w+/(\w+-\d+)\.pilot:(.*)")
 _MARK = "--- files ---"
@@ -89,7 +93,7 @@ class SlurmBackend(Backend):
         arrived = self._shell.upload(batch.folder.name, contents)
         lines = [
             "home=$PWD",
-            f"trap 'cd \"$home\"; {_forget_if_empty(folder)}' EXIT",
+            f"trap 'cd \"$home\"; rm -rf {arrived}; {_forget_if_empty(folder)}' EXIT",
             f"mkdir -p {self.context.entry}; mv {arrived} {folder}",
             *lines,
             f"cd {folder}",
@@ -194,15 +198,17 @@ def _forget_if_empty(folder: str) -> str:
 def _pilot(name: str, task: Task | None, user: str | None) -> Pilot:
     if not task:  # it counts as a failure only if it never joined
         return Pilot(name, "done", 0, user, RAN_NOTHING)
-    is_queued = task.state == "PENDING"
+    is_queued = task.state in _WAITING
     since = int(task.started if task.started.isdigit() and not is_queued else task.submitted)
     pilot = Pilot(name, "queued" if is_queued else "running", since, user)
-    if is_queued and task.reason in _STUCK:
+    if task.state in _HELD or (is_queued and _STUCK.fullmatch(task.reason)):
         pilot.state, pilot.detail = "failed", f"Slurm will not start it: {task.reason}"
-    elif task.state == "COMPLETING":
+    elif task.state in ("COMPLETING", "STAGE_OUT"):
         pilot.state = "leaving"
     elif task.state in ("COMPLETED", "FAILED"):
-        pilot.state, pilot.exit_status = "done", _exit_status(task.exit_code)
+        # Newer versions print nothing for a job that never got a status.
+        status = _exit_status(task.exit_code) if task.exit_code else RAN_NOTHING
+        pilot.state, pilot.exit_status = "done", status
         if pilot.exit_status == _NO_FOLDER:
             pilot.detail = "its worker does not see the backend's `folder`"
     elif task.state in ("CANCELLED", "PREEMPTED"):
