@@ -15,6 +15,7 @@ def openstack_api(secret):
     app, cloud = Flask(__name__), SimpleNamespace(servers={})
 
     @app.post("/v3/auth/tokens")
+    @app.post("/identity/v3/auth/tokens")
     def log_in():
         if request.json["auth"]["identity"]["application_credential"]["secret"] != secret:
             abort(401)
@@ -50,6 +51,10 @@ def openstack_api(secret):
 
     @app.delete("/nova/servers/<key>")
     def delete(key):
+        if cloud.servers[key].get("locked"):
+            return {
+                "conflictingRequest": {"code": 409, "message": f"Instance {key} is locked"}
+            }, 409
         del cloud.servers[key]
         return "", 204
 

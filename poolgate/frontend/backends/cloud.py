@@ -27,7 +27,7 @@ class CloudBackend(Backend):
         return [_pilot(machine) for machine in self._ours(found)]
 
     def submit(self, batch: Batch) -> None:
-        cloud, user = self._cloud(), quote(batch.user or "", safe="/=@ ")
+        cloud, user = self._cloud(), quote(batch.user or "", safe="/=@")
         # A tag holds 255 characters, and a DN may be longer.
         parts = [user[start : start + _TAG_LENGTH] for start in range(0, len(user), _TAG_LENGTH)]
         tags = {_ENTRY: self.context.entry} | {f"{_USER}-{n}": p for n, p in enumerate(parts)}
@@ -44,10 +44,15 @@ class CloudBackend(Backend):
     def _delete(self, names: Sequence[str], only_queued: bool) -> None:
         if not names:
             return
-        cloud = self._cloud()
+        cloud, failures = self._cloud(), []
         for machine in self._ours(cloud.machines(self.context.frontend)):
             if machine.tags[_PILOT] in names and (machine.state == "queued" or not only_queued):
-                cloud.delete(machine)
+                try:
+                    cloud.delete(machine)
+                except PoolgateError as error:  # one that is locked must not keep the rest running
+                    failures.append(error)
+        if failures:
+            raise failures[0]
 
     def _ours(self, machines: list["Machine"]) -> list["Machine"]:
         return [
@@ -65,7 +70,8 @@ class CloudBackend(Backend):
 
 
 def _pilot(machine: "Machine") -> Pilot:
-    user = "".join(value for name, value in sorted(machine.tags.items()) if name.startswith(_USER))
+    parts = (machine.tags.get(f"{_USER}-{n}", "") for n in range(len(machine.tags)))
+    user = "".join(parts)
     pilot = Pilot(machine.tags[_PILOT], machine.state, machine.created, unquote(user) or None)
     pilot.detail = machine.fault
     if machine.state == "done":  # it counts as a failure only if it never joined

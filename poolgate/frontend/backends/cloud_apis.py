@@ -16,6 +16,8 @@ from poolgate.errors import PoolgateError, on_one_line
 from poolgate.frontend.backends.interface import State
 from poolgate.policy.backends import CloudSettings
 
+EC2_PAGE = 1000  # its largest
+MAX_PAGES = 1000  # as libcloud has for OpenStack
 _FRONTEND = "poolgate-frontend"
 # Any other state, such as a suspension, counts as running.
 _STATES: dict[str, State] = {
@@ -24,6 +26,7 @@ _STATES: dict[str, State] = {
     "terminated": "done",
     "error": "failed",
 }
+_LEAVING = ("shutting-down", "stopping", "deleting")
 
 
 @dataclass
@@ -68,8 +71,10 @@ class Cloud(ABC):
 
     def _machine(self, node: Any) -> Machine:
         extra, state = node.extra, _STATES.get(str(node.state), "running")
-        if extra.get("status") == "shutting-down" or extra.get("task_state") == "deleting":
+        if extra.get("status") in _LEAVING or extra.get("task_state") in _LEAVING:
             state = "leaving"
+        elif state == "queued" and extra.get("vm_state") not in (None, "building"):
+            state = "running"  # libcloud calls a rescue or a rebuild pending too
         tags = extra.get("tags") or extra.get("metadata") or {}
         machine = Machine(node.id, state, node.created_at.timestamp(), tags)
         if state in ("failed", "done"):
@@ -120,9 +125,17 @@ class _PostingConnection(EC2Connection):
 class _Ec2Driver(EC2NodeDriver):
     connectionCls = _PostingConnection  # noqa: N815
 
-    def ex_describe_addresses(self, nodes: Any) -> Any:
-        """That would take a second call for each listing, and a further permission."""
-        return {node.id: [] for node in nodes}
+    def tagged_nodes(self: Any, tag: str, value: str) -> Iterator[Any]:
+        """libcloud's listing has no pages, and takes a second call and a further permission."""
+        query = {"Action": "DescribeInstances", "MaxResults": str(EC2_PAGE)}
+        query |= self._build_filters({f"tag:{tag}": value})
+        for _ in range(MAX_PAGES):
+            page = self.connection.request(self.path, params=query).object
+            yield from self._to_nodes(page, "reservationSet/item/instancesSet/item")
+            if not (token := page.findtext("{*}nextToken")):
+                return
+            query["NextToken"] = token
+        raise ValueError(f"its listing has over {MAX_PAGES} pages")
 
 
 class Ec2(Cloud):
@@ -151,7 +164,7 @@ class Ec2(Cloud):
             self._driver.ex_delete_tags(machine, {_FRONTEND: machine.tags[_FRONTEND]})
 
     def _list(self, frontend: str) -> Any:
-        return self._driver.list_nodes(ex_filters={f"tag:{_FRONTEND}": frontend})
+        return self._driver.tagged_nodes(_FRONTEND, frontend)
 
     def _placement(self, name: str) -> dict[str, Any]:
         network, groups = self._settings.network, self._settings.security_groups

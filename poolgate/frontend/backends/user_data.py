@@ -7,6 +7,8 @@ import gzip
 import json
 import shlex
 from base64 import b64encode
+from collections.abc import Mapping
+from functools import cache
 from hashlib import sha256
 
 from poolgate.condor.templates import render_template
@@ -18,7 +20,8 @@ from poolgate.startd_hooks.packaging import zipapp
 AD_TYPE = "PoolgateProgram"
 
 
-def program_ad() -> dict[str, str | int]:
+@cache
+def program_ad() -> Mapping[str, str | int]:
     return {
         "MyType": AD_TYPE,
         "Name": sha256(zipapp()).hexdigest(),
