@@ -149,9 +149,8 @@ def value_of(tree: Any, *my_and_target: Any) -> Any:
         return _classad().Value.Error
 
 
-def evaluate(expression: str, attrs: Attrs) -> Any:
-    """The value in one ad; None if it is undefined or an error."""
-    value = value_of(tree_of(expression), ad_of(attrs.items()))
+def known(value: Any) -> Any:
+    """None for undefined and error."""
     return None if isinstance(value, _classad().Value) else value
 
 
@@ -173,8 +172,7 @@ class Job:
         """The value; None if it is undefined or an error, or the expression is no expression."""
         if not parses(expression):
             return None
-        value = value_of(_classad().ExprTree(expression), self._ad)
-        return None if isinstance(value, _classad().Value) else value
+        return known(value_of(_classad().ExprTree(expression), self._ad))
 
     def literal(self, attribute: str) -> Any:
         """The attribute as it is stored: an expression is not its value."""

@@ -13,8 +13,9 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from poolgate.condor.expressions import Attrs, from_json
+from poolgate.condor.expressions import MAX_NESTING, Attrs, from_json
 from poolgate.errors import PoolgateError
 
 TOOL_TIMEOUT_SECONDS = 300
@@ -171,7 +172,7 @@ class Host:
         # Unsorted, condor_q need not hold the ads.
         output = self.run(*command, "-long:json,nosort" if command[0] == "condor_q" else "-json")
         try:
-            return list(map(from_json, json.loads(output.strip() or "[]", strict=False)))
+            return list(map(from_json, _decode(output.strip() or "[]")))
         except ValueError:
             raise PoolgateError(f"{command[0]}'s answer was cut short") from None
 
@@ -192,6 +193,15 @@ class Host:
 
     def reconfig(self) -> None:
         self.run("condor_reconfig")
+
+
+def _decode(ads: str) -> Any:
+    try:
+        return json.loads(ads, strict=False)
+    except RecursionError:  # one user's nested lists must not hide everyone's jobs
+        too_deep = "\n" + "  " * MAX_NESTING
+        kept = (ad for ad in ads[1:-1].split("\n,\n") if too_deep not in ad)
+        return [json.loads(ad, strict=False) for ad in kept]
 
 
 def split_list(value: str) -> list[str]:

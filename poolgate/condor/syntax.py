@@ -4,9 +4,20 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-STRING = r'"(?:[^"\\]|\\.)*"'
-_TOKEN = re.compile(rf"""{STRING}|'(?:[^'\\]|\\.)*'|&&|\|\||=\?=|[][(){{}}?]""")
-_NAME = re.compile(rf"{STRING}|(?<![\w.])(?:(\w+)\s*\.\s*)?([A-Za-z_]\w*)(\s*\()?|['.]\s*[^\d\s]")
+# One that is never closed runs to the end, or each later quote would start another search.
+STRING = r'"(?:[^"\\]|\\[\s\S])*+"?'
+_QUOTED_NAME = STRING.replace('"', "'")
+_TOKEN = re.compile(rf"{STRING}|{_QUOTED_NAME}|&&|\|\||=\?=|[][(){{}}?]")
+_NAME = re.compile(
+    rf"{STRING}|(?<![\w.])(?:(\w+)\s*\.\s*)?([A-Za-z_]\w*)(\s*\()?"
+    rf"|{_QUOTED_NAME}|\.(?!\d)|/[/*]|\["
+)
+# Their time and their result are no larger than their arguments.
+_CHEAP_CALL = re.compile(
+    r"ifthenelse|is(undefined|error|string|integer|real|boolean|list)|int|real|bool|min|max|floor"
+    r"|ceiling|round|quantize|time|size|substr|to(lower|upper)|stri?cmp|version(cmp|[gl][et]|eq)"
+    r"|(identical|stringlisti?)?member|stringlisti?subsetmatch"
+)
 _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _SCOPES = {"my", "target", "self", "parent", "root", "toplevel", "other"}
 _OPERAND = rf"({STRING}|(?:(?:MY|TARGET)\.)?[A-Za-z_]\w*)"
@@ -22,6 +33,8 @@ class References:
     mine: frozenset[str]
     theirs: frozenset[str]
     is_complete: bool  # false if the expression can reach attributes that it does not name
+    each_of_mine: tuple[str, ...]  # as often as it names them
+    is_cheap: bool  # complete, with no nested ad and only cheap functions
 
 
 @dataclass(frozen=True)
@@ -65,19 +78,24 @@ def conjuncts(expression: str, levels: int = 30) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def references(expression: str) -> References:
-    mine, theirs, is_complete = set(), set(), True
+    mine, theirs, is_complete, is_cheap = [], [], True, True
     for match in _NAME.finditer(expression):
         scope, name = (match[1] or "").lower(), (match[2] or "").lower()
         if match[0][0] == '"' or (name in _KEYWORDS and not scope):
             continue
-        if match[3]:
+        if match[0] == "[":
+            is_cheap = False
+        elif match[3]:
             is_complete &= name not in ("eval", "unresolved")
+            is_cheap &= bool(_CHEAP_CALL.fullmatch(name))
         elif not name or name in _SCOPES or scope not in ("", "my", "target"):
             is_complete = False
         else:  # a bare name is looked for in both
-            mine.update([name] if scope != "target" else [])
-            theirs.update([name] if scope != "my" else [])
-    return References(frozenset(mine), frozenset(theirs), is_complete)
+            mine += [name] if scope != "target" else []
+            theirs += [name] if scope != "my" else []
+    return References(
+        frozenset(mine), frozenset(theirs), is_complete, tuple(mine), is_complete and is_cheap
+    )
 
 
 def member_call(expression: str) -> MemberCall | None:

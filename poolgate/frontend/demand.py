@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Protocol
 
-from poolgate.condor.expressions import Attrs, Expr, evaluate
+from poolgate.condor.expressions import Attrs, Expr
+from poolgate.condor.guard import evaluate, reachable
 from poolgate.condor.host import Host
 from poolgate.condor.syntax import references
 from poolgate.errors import PoolgateError, on_one_line
@@ -91,17 +92,6 @@ def _still_to_materialize(cluster: Attrs) -> int:
         return 0
     # With max_materialize, no more than that can ever run at once.
     return max(0, min(total - next_proc, limit - present if limit else total))
-
-
-def reachable(ad: Attrs, names: Iterable[str]) -> Attrs:
-    """Those attributes, and all in the same ad that they refer to."""
-    found: Attrs = {}
-    pending = list(names)
-    while pending:
-        if (name := pending.pop()) in ad and name not in found:
-            found[name] = value = ad[name]
-            pending += references(value).mine if isinstance(value, Expr) else ()
-    return found
 
 
 class Identifier(Protocol):

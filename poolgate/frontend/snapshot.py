@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from poolgate.condor.expressions import Attrs, Expr, evaluate, from_json, parses, to_json
+from poolgate.condor.expressions import Attrs, Expr, from_json, parses, to_json
+from poolgate.condor.guard import evaluate
 from poolgate.errors import UsageError
 
 FORMAT_VERSION = 1

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from poolgate.condor.expressions import evaluate
+from poolgate.condor.guard import evaluate
 from poolgate.monitor.report import Jobs, RouteState
 from poolgate.monitor.sources.far_ends import fault_of
 from poolgate.monitor.sources.look import Look

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolgate.condor.expressions import Expr, ad_of, evaluate, from_json, tree_of, value_of
+from poolgate.condor.expressions import Expr, ad_of, from_json, tree_of, value_of
+from poolgate.condor.guard import evaluate
 from poolgate.condor.syntax import conjuncts
 from poolgate.frontend import matching
 from poolgate.frontend.matching import match

@@ -1,0 +1,70 @@
+"""No expression of a user's crashes or stalls the process that evaluates it."""
+
+import pytest
+
+from poolgate.condor import guard
+from poolgate.condor.expressions import Expr
+from poolgate.condor.guard import evaluate, guarded_rows
+from poolgate.frontend import matching
+
+MACHINES = [{"name": "a", "start": Expr("TARGET.x =!= 3")}, {"name": "b"}]
+GROWS = 'replaceall("a", ' * 30 + '"a"' + ', "aaaa")' * 30
+COSTLY = {
+    "stack": {"x": Expr("1" + "+1" * 500_000)},
+    "time": {"x": Expr(GROWS)},
+    "hidden in a comment": {"x": Expr(f'/* " */ {GROWS} /* " */')},
+    "hidden in a string": {"x": Expr("eval(y)"), "y": GROWS},
+}
+
+
+@pytest.fixture(autouse=True)
+def small_allowance(monkeypatch):
+    monkeypatch.setattr(guard, "_paid_off", {})
+    monkeypatch.setattr(guard, "MEMORY_BYTES", 16 * 1024**2)
+    monkeypatch.setattr(guard, "SECONDS_A_MINUTE", 0.05)
+
+
+def rows(jobs):
+    match = getattr(matching, "match_unguarded", matching.match)
+    return guarded_rows(lambda some: match(some, MACHINES), jobs, MACHINES)
+
+
+@pytest.mark.parametrize("attrs", COSTLY.values(), ids=COSTLY)
+def test_a_costly_job_matches_nothing_and_its_users_plain_ones_still_do(attrs, caplog):
+    assert rows([{"user": "bob", **attrs}, {"user": "bob", "x": 3}]) == [0, 0b10]
+    assert "'bob' cost too much" in caplog.text
+    assert evaluate("x", {"user": "carol", **attrs}) is None
+
+
+def test_only_that_user_is_barred_and_only_for_a_while(monkeypatch):
+    monkeypatch.setattr(guard, "SECONDS_A_MINUTE", 60)
+    odd = {"requirements": Expr('regexp("^b", TARGET.Name)')}
+    jobs = [{"user": "alice", **odd}, {"user": "bob", **odd}]
+    assert rows([*jobs, {"user": "bob", **COSTLY["stack"]}]) == [0b10, 0, 0]
+    assert rows(jobs) == [0b10, 0]
+    later = guard.time.monotonic() + guard.BARRED_SECONDS + 1
+    monkeypatch.setattr(guard.time, "monotonic", lambda: later)
+    assert rows(jobs) == [0b10, 0b10]
+    assert evaluate("x", {"x": Expr('regexp("a", "a") ? 8 : 2')}) == 8
+
+
+@pytest.mark.parametrize(
+    ("attrs", "is_plain"),
+    [
+        ({"requirements": '(TARGET.Arch == "X86_64") && (TARGET.Memory >= RequestMemory)'}, True),
+        ({"m": "ifthenelse(u =!= undefined, u, (ImageSize + 1023) / 1024)", "u": "r / 1.5"}, True),
+        ({"x": 'stringListMember(TARGET.Site, "eval(x) // [\'")'}, True),
+        ({f"a{n + 1}": f"a{n} + a{n}" for n in range(30)}, False),
+        ({"x": "member(x, {x, x})"}, False),
+        ({"x": "member(TARGET.Start, {TARGET.Start, TARGET.Start})"}, False),
+        ({"x": "[a = 1; b = a + a]"}, False),
+        ({"x": "'1\"' + f('1\"')"}, False),
+        ({"x": 'regexp("(a+)+$", y)'}, False),
+        ({"x": "!" * 20_000 + "true"}, False),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_what_is_evaluated_in_this_process(attrs, is_plain, monkeypatch):
+    monkeypatch.setattr(guard, "_in_child", lambda *_: None)
+    job = {name: Expr(text) for name, text in attrs.items()}
+    assert guarded_rows(lambda some: [1] * len(some), [job], MACHINES) == [is_plain]
