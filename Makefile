@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test versions bench
+.PHONY: demo test versions bench docs
 
 demo: .venv/ready
 	$(BIN)/poolgate demo
@@ -12,6 +12,10 @@ test: .venv/ready
 
 versions: .venv/ready
 	$(BIN)/tox -e versions
+
+# Write the generated parts of the reference pages.
+docs: .venv/ready
+	$(BIN)/python -m docs.generator
 
 # make bench B=routing
 bench: .venv/ready

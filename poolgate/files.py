@@ -1,20 +1,27 @@
 """Write files whole, so that a reader, a crash or a full disk never finds half of one."""
 
+import errno
 import fcntl
 import json
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from poolgate.errors import PoolgateError
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+P = ParamSpec("P")
 STATE_FORMAT = 1
+RESERVE = "reserve"
+_RESERVE_STEP = 2**16
+_reserve: ContextVar[Path | None] = ContextVar("reserve", default=None)
 
 
 def make_folder(path: Path) -> None:
@@ -25,6 +32,35 @@ def make_folder(path: Path) -> None:
         path.chmod(0o755)
 
 
+def keep_reserve(path: Path, size: int) -> None:
+    """Set this much of the disk aside, or what there is. Callers hold the lock."""
+    with suppress(OSError), path.open("ab") as file:
+        for offset in range(file.tell(), size, _RESERVE_STEP):
+            os.posix_fallocate(file.fileno(), offset, _RESERVE_STEP)
+
+
+def may_use_reserve(write: Callable[P, None]) -> Callable[P, None]:
+    """The reserve is free for that one write, or whatever filled the disk would take it too."""
+
+    @wraps(write)
+    def with_second_try(*arguments: P.args, **options: P.kwargs) -> None:
+        try:
+            write(*arguments, **options)
+        except OSError as error:
+            reserve, is_full = _reserve.get(), error.errno in (errno.ENOSPC, errno.EDQUOT)
+            if not (is_full and reserve and reserve.exists()):
+                raise
+            size = reserve.stat().st_size
+            reserve.unlink()
+            try:
+                write(*arguments, **options)
+            finally:
+                keep_reserve(reserve, size)
+
+    return with_second_try
+
+
+@may_use_reserve
 def write_whole(path: Path, content: str | list[bytes] | Path, mtime: int | None = None) -> None:
     """`content` is text, chunks of bytes, or the target of a link. Callers hold the lock."""
     make_folder(path.parent)
@@ -50,10 +86,11 @@ def write_whole(path: Path, content: str | list[bytes] | Path, mtime: int | None
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """One writer at a time. The kernel drops the lock when its holder dies."""
+    """One writer at a time, who may use the folder's reserve. The lock dies with its holder."""
     make_folder(folder)
     # Whoever can open the file can hold the lock, and so could hold up a ban.
     descriptor = os.open(folder / "lock", os.O_CREAT | os.O_WRONLY, 0o600)
+    outer = _reserve.set(folder / RESERVE)
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -62,6 +99,7 @@ def locked(folder: Path) -> Iterator[None]:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
+        _reserve.reset(outer)
         os.close(descriptor)
 
 

@@ -100,12 +100,7 @@ class Pools:
         binds = ["/usr:/usr:ro", str(self.traces), str(bed.installation.release_dir.parent)]
         container = {"image": str(bed.cluster.image), "binds": binds}
         for name, own in {
-            "hpc": {
-                "backend": slurm,
-                "container": container,
-                "allow": ["lpc-users"],
-                "link": "uplink",
-            },
+            "hpc": {"backend": slurm, "container": container, "allow": "lpc-users", "link": "wan"},
             "desk": {"backend": {"type": "local", "account": "siteusers"}, "shared": True},
         }.items():
             place = {"site": SITES[name], "max_pilots": CAPS[name]}
@@ -114,7 +109,7 @@ class Pools:
             "interval": "5s",
             "back_off": "15s",
             "max_pilots": CAPS["pool"],
-            "links": {"uplink": {"min_io_jobs": 4}},
+            "links": {"wan": {"min_io_jobs": 4}},
         }
         policy["overflow"] |= {"cpus": 2, "idle_timeout": "15s", "interval": "5s"}
         policy["gateway"]["interval"] = "3s"

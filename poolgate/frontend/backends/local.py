@@ -19,15 +19,14 @@ from poolgate.policy.backends import LocalSettings
 
 # The shell outlives the frontend, holds the lock, and keeps the exit status.
 _WRAPPER = 'cd work || exit; "$@" & echo $! > ../pid; wait $!; echo $? > ../status'
+_LINE_BYTES = 1000
 
 
 class LocalBackend(Backend):
     Settings = LocalSettings
 
     def pilots(self) -> list[Pilot]:
-        return [
-            self._pilot(path.parent) for path in sorted(self.context.folder.glob("*/pilot.json"))
-        ]
+        return [_pilot(folder) for folder in sorted(self.context.folder.glob("*/"))]
 
     def submit(self, batch: Batch) -> None:
         account = pwd.getpwnam(self.settings.account) if self.settings.account else None
@@ -74,28 +73,36 @@ class LocalBackend(Backend):
                 continue
             # Payloads can write the pid, so it is believed only of their own account's process.
             with suppress(OSError, ValueError):
-                pid = int((folder / "pid").read_text())
+                pid = int(_end_of(folder / "pid"))
                 uid = json.loads((folder / "pilot.json").read_text())["uid"]
                 if Path(f"/proc/{pid}").stat().st_uid == uid:
                     os.kill(pid, signal.SIGTERM)
 
-    def _pilot(self, folder: Path) -> Pilot:
-        record = folder / "pilot.json"
-        user = json.loads(record.read_text())["user"]
-        pilot = Pilot(folder.name, "running", min(record.stat().st_mtime, time.time()), user)
-        if not _is_locked(folder):
-            status = (folder / "status").read_text("ascii", "replace").strip()
-            # With no pid, the frontend died before starting it, which is no fault of the entry's.
-            unknown = -1 if (folder / "pid").stat().st_size else 0
-            pilot.state, pilot.exit_status = "done", int(status) if status.isdigit() else unknown
-            pilot.detail = " ".join(
-                (folder / "log").read_text("utf-8", "replace").splitlines()[-1:]
-            )
-        return pilot
+
+def _pilot(folder: Path) -> Pilot:
+    # A frontend that died, or met a full disk, before starting it is no fault of the entry's.
+    if not (record := folder / "pilot.json").exists():
+        return Pilot(folder.name, "done", time.time(), exit_status=0)
+    user = json.loads(record.read_text())["user"]
+    pilot = Pilot(folder.name, "running", min(record.stat().st_mtime, time.time()), user)
+    if not _is_locked(folder):
+        status = _end_of(folder / "status")
+        unknown = -1 if (folder / "pid").stat().st_size else 0
+        is_status = status.isdecimal() and len(status) <= 3
+        pilot.state, pilot.exit_status = "done", int(status) if is_status else unknown
+        pilot.detail = _end_of(folder / "log")
+    return pilot
+
+
+def _end_of(path: Path) -> str:
+    """Its last line. Payloads can make the file as long as they like."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _LINE_BYTES))
+        return "".join(file.read(_LINE_BYTES).decode(errors="replace").splitlines()[-1:])
 
 
 def _is_locked(folder: Path) -> bool:
-    with open(folder / "lock") as lock:
+    with suppress(FileNotFoundError), open(folder / "lock") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
