@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from html.parser import HTMLParser
 
 import requests
@@ -36,16 +37,23 @@ class MonitorPools(PilotPools):
         self.save_policy()
         return wait_for(f"--check to give {status}", check)
 
-    def start_server(self, **options):
+    def start_server(self, *flags, before=None, **options):
+        """`before` is a shell command to run first, with the mounts that the server will have."""
         self.save_policy()
         address = f"127.0.0.1:{reserve_port()}"
-        command = (sys.executable, "-m", "poolgate", "serve", "--listen", address)
-        self.server = self.start(*command, **options)
+        command = (sys.executable, "-m", "poolgate", "serve", "--listen", address, *flags)
+        shell = ("sh", "-c", f'{before} && exec "$@"', "sh") if before else ()
+        self.server = self.start(*shell, *command, **options)
         wait_for("the server", lambda: "Serving" in self.server.log.read_text())
         self.url = f"http://{address}"
 
     def get(self, path, **options):
         return requests.get(self.url + path, timeout=60, **options)
+
+    def fresh_metrics(self):
+        """From a look that began after this call."""
+        now, stamp = time.time(), ("collected_timestamp_seconds",)
+        return wait_for("a later look", lambda: (found := self.metrics())[stamp] > now and found)
 
     def metrics(self):
         """By name and then the labels' values, in the order of their names."""

@@ -16,6 +16,7 @@ import requests
 import yaml
 
 from poolgate.monitor.metrics import METRICS
+from poolgate.router import warden
 from poolgate.testbed.accounts import dn_of
 from poolgate.testbed.ports import reserve_port
 from poolgate.waiting import wait_for
@@ -57,12 +58,16 @@ def test_status_metrics_and_the_page_agree_with_htcondors_tools(monitored):
     wait_for("the pilot's jobs", lambda: len(pools.slots(where='Activity == "Busy"')) == 2)
     own = lambda: [count(f"!({IS_COPY}) && JobStatus == {s}") for s in (1, 2, 5)]  # noqa: E731
     wait_for("the originals to follow", lambda: own() == [3, 5, 1])
+    wait_for("their cores to be taken", lambda: not pools.slots(where="Cpus == 4"))
     slots = pools.slots("State", "Cpus", "PoolgateIsBackground")
     claimed = sum(
         int(cpus) for *rest, cpus, behind in slots if [*rest, behind] == ["Claimed", "false"]
     )
     assert (len(slots), claimed) == (4, 3)
 
+    # A cycle that saw the slot before its job started wanted nothing.
+    since = time.time()
+    wait_for("two later cycles", lambda: (pools.status()["last_cycle"] or 0) > since + 2)
     status = pools.status()
     assert status["level"] == "ok", status["problems"]
     assert list(status["routes"][ROUTE]["jobs"].values()) == routed()
@@ -80,14 +85,14 @@ def test_status_metrics_and_the_page_agree_with_htcondors_tools(monitored):
         rf"(?m)^{ROUTE} +{SITE} +2 +3 +0 +at max_jobs$", pools.poolgate("status").stdout
     )
 
-    stamp = ("collected_timestamp_seconds",)
-    wait_for("a later look", lambda: pools.metrics()[stamp] > status["time"])
-    metrics = pools.metrics()
+    metrics = pools.fresh_metrics()
     states = ("idle", "running", "held")
     assert [metrics["route_jobs", ROUTE, SITE, state] for state in states] == routed()
     assert [metrics["schedd_jobs", "submit@localhost", state] for state in states] == own()
     assert metrics["pilot_cores", "tamu", "claimed"] == claimed
     assert metrics["pilots", "tamu", "alive"] == 1
+    assert [metrics["entry_pilots", "tamu", kind] for kind in ("wanted", "granted")] == [1, 0]
+    assert metrics["entry_limit", "tamu", "max_pilots"] == 1
     assert metrics["slots", "Claimed"] == len(pools.slots(where='State == "Claimed"'))
 
     page = Page(chromium(pools.bed.root, "--dump-dom", pools.url))
@@ -173,10 +178,10 @@ def test_each_fault_turns_the_check_red_with_its_cause(monitored):
 
 def test_what_cannot_be_reached_is_unknown_and_not_zero(monitored):
     pools = monitored
-    pools.policy["frontend"].update(interval="1s", timeout="3s")
     pools.install()
     assert "has not heard from it" in pools.wait_for_check(3)
     pools.cycle()
+    pools.policy["frontend"].update(interval="1s", timeout="1s")
     pools.start_server()
     assert pools.metrics()["route_jobs", ROUTE, SITE, "idle"] == 0
     assert "frontend: its last cycle was at" in pools.wait_for_check(2)
@@ -185,11 +190,73 @@ def test_what_cannot_be_reached_is_unknown_and_not_zero(monitored):
     pools.bed.run("condor_off", "-fast", "-collector")
     gone = [("daemon_up", "schedd"), ("daemon_up", "collector")]
     wait_for("both to go", lambda: not any(map(pools.metrics().get, gone)))
-    status, metrics = pools.status(), pools.metrics()
+    status, metrics = pools.status(), pools.fresh_metrics()
     assert (status["routes"][ROUTE]["jobs"], status["pilots"], status["slots"]) == (None,) * 3
     assert not {"route_jobs", "pilots", "slots", "entry_pilots"} & {key[0] for key in metrics}
     assert ["lpc", SITE, *["unknown"] * 4] in Page(pools.get("/").text).tables["Routes"]
     assert "any entry" in pools.get("/").text
+
+    pools.bed.run("condor_on").check_returncode()
+    wait_for("both to be back", lambda: all(map(pools.metrics().get, gone)))
+    assert pools.fresh_metrics()["route_jobs", ROUTE, SITE, "idle"] == 0
+    assert "any entry" not in pools.get("/").text
+
+
+def test_the_server_reports_a_full_state_disk_and_recovers(monitored):
+    pools = monitored
+    pools.monitor["events"] = "state/events"
+    del pools.policy["frontend"]
+    pools.install("schedd")
+    # The state is on a small file system that only the server has.
+    small = "cp -a state saved && mount -t tmpfs -o size=4m none state && cp -a saved/. state"
+    pools.start_server(before=f"{small} && ! cat /dev/zero > state/filler")
+    state = Path(f"/proc/{pools.server.pid}/root{pools.bed.root}/state")
+    host = pools.bed.host("submit")
+    slot = 'MyType = "Machine"\nName = "s@h"\nMachine = "h"\nMyAddress = "<127.0.0.1:0>"\n'
+    host.run("condor_advertise", "UPDATE_STARTD_AD", stdin=f'{slot}State = "Owner"\n')
+
+    wait_for("the events to fail", lambda: "No space left" in pools.get("/").text)
+    assert "state is full" in pools.get("/").text
+    assert pools.fresh_metrics()["problems", "config", "critical"] == 1
+    (state / "filler").unlink()
+    wait_for("all to be well", lambda: "All is well" in pools.get("/").text)
+    assert [record["slot"] for record in records(state / "events", "slot")] == ["s@h"]
+    wait_for("the history", (state / "monitor/history.json").exists)
+    assert "Traceback" not in pools.server.log.read_text()
+
+
+def test_a_dead_second_frontend_is_critical_and_a_route_that_is_off_is_not(monitored):
+    pools, route = monitored, monitored.policy["routes"][ROUTE]
+    route["ce"] = f"127.0.0.1:{reserve_port()}"
+    pools.install("schedd")
+    pools.bed.run("cp", "-a", "state", "state2").check_returncode()
+    first = pools.policy["frontend"]["entries"]
+    second = pools.policy["frontend"]["entries"] = {"other": dict(first["tamu"])}
+    pools.poolgate("frontend", "run", "--once", env={"POOLGATE_STATE_DIR": "state2"})
+    died = time.time()
+    pools.policy["frontend"]["entries"] = first
+    frontend = pools.start_frontend()
+    wait_for("its start", lambda: "Serving" in frontend.log.read_text())
+    pools.policy["frontend"].update(entries=first | second, interval="1s", timeout="1s")
+
+    def once_missed():
+        status = pools.status()
+        return (
+            not status["daemons"]["frontend"]
+            and status["entries"]["tamu"]["state"] == "ok"
+            and status
+        )
+
+    status = wait_for("the second to be missed, and the first not", once_missed)
+    assert status["entries"]["other"]["state"] == "unknown" and status["last_cycle"] <= died
+    critical = {p["subject"] for p in status["problems"] if p["level"] == "critical"}
+    assert critical == {"frontend", f"route {ROUTE}"}
+
+    pools.configure(f"POOLGATE_ROUTE_{ROUTE}_ENABLED = false")
+    status = pools.status()
+    assert (status["routes"][ROUTE]["is_on"], status["routes"][ROUTE]["at_limit"]) == (False, [])
+    assert f"route {ROUTE}" not in {problem["subject"] for problem in status["problems"]}
+    assert re.search(rf"(?m)^{ROUTE} .* unreachable, off$", pools.poolgate("status").stdout)
 
 
 def test_a_real_prometheus_scrapes_us_and_takes_the_rules_and_the_dashboard(monitored):
@@ -273,10 +340,20 @@ def test_only_this_host_or_a_password_gets_the_page(monitored):
         (pools.bed.root / name).touch(0o600)
         (pools.bed.root / name).write_text(f"\ufeff{PASSWORD}{name}\r\n")
     pools.policy["pyglidein"] = {"clients": {"a": {"secret_file": "client"}}}
-    pools.start_server()  # which a proxy may stand in front of
-    assert pools.get("/").status_code == 404
+    pools.monitor["events"], apart = "events", f"127.0.0.1:{reserve_port()}"
+    pools.start_server("--page-listen", apart)
+    for path in ("/", "/metrics", "/explain?job=x"):  # a proxy may stand in front of the first
+        assert pools.get(path).status_code == 404
+        assert requests.get(f"http://{apart}{path}", timeout=60).status_code in (200, 400)
+    assert (pools.bed.root / "events").is_dir()
+    call = {"jsonrpc": "2.0", "method": "get_state", "id": 0}
+    for address, status in ((pools.url, 200), (f"http://{apart}", 404)):
+        url = f"{address}/jsonrpc?key={PASSWORD}client"
+        assert requests.post(url, json=call, timeout=60).status_code == status
     pools.server.kill()
     pools.server.wait()
+    both = ("--listen", apart, "--page-listen", apart)
+    assert "cannot listen" in pools.poolgate("serve", *both, status=1).stderr
 
     pools.monitor["password_file"] = "password"
     pools.start_server()
@@ -300,14 +377,14 @@ def test_many_viewers_cause_no_more_queries_than_one(monitored):
     pools.start_server(env={"PATH": f"{spies}:{pools.bed.environment('submit')['PATH']}"})
     paths = ["/", "/metrics", f"/explain?job={job.id}"]
     assert {pools.get(path).status_code for path in paths} == {200}
+    statuses = [pools.get(f"/explain?job={number}").status_code for number in range(100, 135)]
+    assert statuses == [404] * 29 + [429] * 6
     by_one = calls.read_text()
     assert "condor_q" in by_one
 
     with ThreadPoolExecutor(12) as threads:
         assert {reply.status_code for reply in threads.map(pools.get, paths * 100)} == {200}
     assert calls.read_text() == by_one
-    statuses = [pools.get(f"/explain?job={number}").status_code for number in range(100, 135)]
-    assert statuses == [404] * 29 + [429] * 6
 
 
 def records(folder, event):
@@ -374,7 +451,11 @@ def test_a_policy_with_routes_alone_shows_no_unknown_pilots(monitored):
 
 
 def test_a_gateway_shows_its_institutions(gateway):
+    shared, gateway.policy = gateway.policy, {k: gateway.policy[k] for k in ("lists", "gateway")}
+    assert "role gateway: is not installed" in gateway.admin("status", "--check", status=2).stdout
+    gateway.policy = shared
     gateway.install()
+    wait_for("the limits' first run", lambda: warden.last_run(gateway.bed.host("gateway")))
     status = json.loads(gateway.poolgate("status", "--json", pool="gateway").stdout)
     ((_, institution),) = status["institutions"].items()
     assert institution["jobs"] == {"idle": 0, "running": 0, "held": 0}

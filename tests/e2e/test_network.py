@@ -219,6 +219,7 @@ def test_an_entry_runs_on_feedback_alone(pilots):
     wait_for("one pilot, with no job in the queue", pilots.slots)
     pilots.job("alice", *RUNS_LONG, "queue 8")
     wait_for("the entry to grow", lambda: len(pilots.slots(where='Activity == "Busy"')) == 6)
+    wait_for("their pilots' ads", lambda: not pilots.slots(where="PartitionableSlot && Cpus > 0"))
     usage = pilots.plan()["entries"]["tamu"]["usage"]
     assert list(usage.values()) == [{"occupancy": 1, "suitability": 1}] * 3
     pilots.bed.run("condor_rm", "alice")

@@ -28,7 +28,7 @@ def test_a_full_institutes_jobs_finish_on_pilots(gateway):
     gateway.configure("START_VANILLA_UNIVERSE = true")
 
     others = [gateway.submit("bob", OPTS_IN, *RUNS_LONG) for _ in range(2)]
-    wait_for("Bob to fill the institute", lambda: gateway.slots(where='State == "Claimed"'))
+    wait_for("Bob to fill the institute", lambda: gateway.slots(where='Activity == "Busy"'))
     wait_for("no core to be free", lambda: not gateway.slots(where='State == "Unclaimed" && Cpus'))
     stays = gateway.submit("alice")
     jobs = [gateway.submit("alice", OPTS_IN, *SAYS_WHERE) for _ in range(3)]

@@ -21,10 +21,20 @@ def read(look: Look) -> None:
         _compare_daemons(look, role)
     for role in {host_for(role, look.host) == look.host: role for role in roles}.values():
         _check_running(look, role)
+    if set(roles).isdisjoint(ROLES_WITH_MAPS) and (missing := _expected_role(look)):
+        _note(look, missing, "is not installed")
+
+
+def _expected_role(look: Look) -> Role | None:
+    """Hosts may share a policy, so this is the likeliest for a schedd that has none."""
     policy = look.policy
-    is_needed = policy.routes or policy.has_pilots or policy.flocking
-    if is_needed and set(roles).isdisjoint(ROLES_WITH_MAPS) and "SCHEDD" in look.daemons("schedd"):
-        _note(look, "schedd", "is not installed")
+    needed: dict[Role, object] = {
+        "schedd": policy.routes or policy.has_pilots or policy.flocking,
+        "gateway": policy.gateway,
+        "ce": policy.ce,
+    }
+    role = next(filter(needed.get, needed), None)
+    return role if role and "SCHEDD" in look.daemons(role) else None
 
 
 def _note(look: Look, role: Role, text: str, remedy: str = "") -> None:
