@@ -100,6 +100,7 @@ def test_a_full_disk(pools, room):
         cp -a state saved
         mount -t tmpfs -o size=4m none state
         cp -a saved/. state
+        rm -f state/reserve  # the room for bans is spent
         head -c {room}K /dev/zero > state/room
         cat /dev/zero > state/filler 2> /dev/null || rm state/room
         status=0; "$0" -m poolgate lists refresh || status=$?
