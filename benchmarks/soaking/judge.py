@@ -130,8 +130,8 @@ class Judge:
             left += [f"{job} in state {status}" for job, status in rows]
         left += [f"Slurm job {job}" for job in self._slurm_jobs("PENDING,RUNNING,COMPLETING")]
         left += [f"the process of pilot {name}" for name in self._pools.pilot_processes()]
-        for folder in (self._pools.state, self._bed.root / "home"):
-            left += map(str, folder.glob("**/pilot.token"))
+        for folder in ("state", "home/*/.local", "home/*/.poolgate/pilots"):
+            left += map(str, self._bed.root.glob(f"{folder}/**/*token*"))
         return left
 
     def ran_again(self):

@@ -32,6 +32,11 @@ GRIDMANAGER_RESOURCE_PROBE_INTERVAL = 10
 """
 
 
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Pools:
     def __init__(self, bed, stack):
         self.bed, self._stack = bed, stack
@@ -129,12 +134,8 @@ class Pools:
                 stdout=log,
                 stderr=log,
             )
-        if name == "list server":
-            wait_for("the list server", self._list_server_listens)
-
-    def _list_server_listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.list_port)) == 0
+        if port := {"list server": self.list_port, "serve": self.page_port}.get(name):
+            wait_for(name, lambda: _listens(port))
 
     def cron(self):
         """It also stands for Alice, who overflows again whenever the command has ended."""

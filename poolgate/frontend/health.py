@@ -80,7 +80,8 @@ class Assessor:
         if memory.paused and not health.detail:
             health.detail = f"paused for short jobs: {', '.join(sorted(memory.paused))}"
         if any(pilot.is_unreachable for pilot in live):
-            health.close("unreachable", "HTCondor has lost touch with the CE")
+            remedy = "if it is up, check the backend's `ce` and `schedd`"
+            health.close("unreachable", f"HTCondor has lost touch with the CE; {remedy}")
         elif self.now < memory.retry_at:
             health.close("back-off", f"until {format_time(memory.retry_at)}: {memory.failure}")
         return health
