@@ -40,7 +40,7 @@ def prepare_batch(
         # Each look is a query to the collector, and most pilots wait only for a drain.
         is_lively = lane.is_steered or entry.background
         spec.verdict_interval = (
-            max(1, min(60, interval // 2)) if is_lively else min(300, 5 * interval)
+            max(1, min(60, interval // 2)) if is_lively else min(60, 5 * interval)
         )
     if entry.backend.type == "cloud":  # nobody sets USER_DN there, and user data is small
         spec.people = {}

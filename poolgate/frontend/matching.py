@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from poolgate.condor.expressions import Attrs, Expr, ad_of, source_of, tree_of, value_of
+from poolgate.condor.guard import guarded_rows
 from poolgate.condor.syntax import MemberCall, conjuncts, member_call, references
 
 MAX_MEMBER_CALLS = 4  # in one part; each doubles the work on the rest of it
@@ -34,6 +35,12 @@ def match(jobs: Sequence[Attrs], machines: Sequence[Attrs], rule: str = "true") 
 
     In `rule`, MY is the job. An absent Requirements or START is true.
     """
+    return guarded_rows(lambda some: match_unguarded(some, machines, rule), jobs, machines)
+
+
+def match_unguarded(
+    jobs: Sequence[Attrs], machines: Sequence[Attrs], rule: str = "true"
+) -> list[int]:
     rows = dict.fromkeys(range(len(jobs)), (1 << len(machines)) - 1)
     ours, theirs = _Side(jobs), _Side(machines)
     as_job, as_machine = _Evaluator(ours, theirs, True), _Evaluator(ours, theirs, False)

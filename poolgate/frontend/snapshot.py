@@ -171,6 +171,6 @@ def _amounts(attrs: Attrs, cpus: str, memory: str, gpus: str) -> Size:
 def _amount(attrs: Attrs, name: str) -> int:
     value = attrs.get(name, 0)
     if isinstance(value, Expr):
-        value = evaluate(f"real({value})", attrs)
+        value = evaluate(f"real({name})", attrs)
     is_number = isinstance(value, int | float) and math.isfinite(value)
     return max(0, math.ceil(value)) if is_number else 0  # type: ignore[arg-type]

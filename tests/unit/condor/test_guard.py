@@ -5,7 +5,8 @@ import pytest
 from poolgate.condor import guard
 from poolgate.condor.expressions import Expr
 from poolgate.condor.guard import evaluate, guarded_rows
-from poolgate.frontend import matching
+from poolgate.frontend.matching import match
+from poolgate.frontend.snapshot import Shape
 
 MACHINES = [{"name": "a", "start": Expr("TARGET.x =!= 3")}, {"name": "b"}]
 GROWS = 'replaceall("a", ' * 30 + '"a"' + ', "aaaa")' * 30
@@ -25,15 +26,14 @@ def small_allowance(monkeypatch):
 
 
 def rows(jobs):
-    match = getattr(matching, "match_unguarded", matching.match)
-    return guarded_rows(lambda some: match(some, MACHINES), jobs, MACHINES)
+    return match(jobs, MACHINES)
 
 
 @pytest.mark.parametrize("attrs", COSTLY.values(), ids=COSTLY)
 def test_a_costly_job_matches_nothing_and_its_users_plain_ones_still_do(attrs, caplog):
     assert rows([{"user": "bob", **attrs}, {"user": "bob", "x": 3}]) == [0, 0b10]
     assert "'bob' cost too much" in caplog.text
-    assert evaluate("x", {"user": "carol", **attrs}) is None
+    assert Shape({"user": "carol", "requestcpus": attrs["x"], **attrs}, 1).size == (1, 1, 0)
 
 
 def test_only_that_user_is_barred_and_only_for_a_while(monkeypatch):

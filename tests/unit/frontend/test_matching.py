@@ -8,7 +8,7 @@ from poolgate.condor.expressions import Expr, ad_of, from_json, tree_of, value_o
 from poolgate.condor.guard import evaluate
 from poolgate.condor.syntax import conjuncts
 from poolgate.frontend import matching
-from poolgate.frontend.matching import match
+from poolgate.frontend.matching import match_unguarded as match
 
 NAMES = ["a", "b", "sites", "site"]
 STRINGS = ["", "x", "X", "y", "x,y", "y x", "x, z", " x", "x\ty", "x;y", "ü", "a && b"]
@@ -146,7 +146,7 @@ def test_conjuncts(text, parts):
     ids=len,
 )
 def test_one_users_odd_requirements_affect_no_other_job(requirements):
-    assert match([{"requirements": Expr(requirements)}, {}], [{}])[1] == 1
+    assert matching.match([{"requirements": Expr(requirements)}, {}], [{}])[1] == 1
 
 
 def test_a_value_that_the_bindings_cannot_return_is_an_error():
