@@ -103,6 +103,16 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+def is_locked(path: Path) -> bool:
+    """Whether some process has an exclusive lock on that file."""
+    with suppress(FileNotFoundError), path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 def read_state(path: Path, build: Callable[[dict[str, Any]], T]) -> T | None:
     """None if there is no such file."""
     try:

@@ -3,11 +3,11 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from poolgate.errors import PoolgateError
-from poolgate.files import make_folder
+from poolgate.files import is_locked, make_folder
 from poolgate.frontend.setup import Setup
 from poolgate.waiting import wait_for
 
@@ -25,7 +25,7 @@ def only_frontend(folder: Path, seconds: int, name: str = "frontend") -> Iterato
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            if pid := _pid_in(descriptor):
+            if pid := running_pid(folder):
                 raise PoolgateError(f"another {name} is running here, as process {pid}") from None
             return False
         return True
@@ -40,16 +40,7 @@ def only_frontend(folder: Path, seconds: int, name: str = "frontend") -> Iterato
 
 def running_pid(folder: Path) -> int | None:
     """Of the process that is inside only_frontend()."""
-    with suppress(FileNotFoundError), open(folder / "running") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return _pid_in(lock.fileno())
-    return None
-
-
-def _pid_in(descriptor: int) -> int | None:
-    holder = os.pread(descriptor, 20, 0).decode().strip()
+    holder = is_locked(lock := folder / "running") and lock.read_text().strip()
     return int(holder) if holder and Path("/proc", holder).exists() else None
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
+from poolgate.files import is_locked
 from poolgate.testbed.accounts import Accounts
 from poolgate.testbed.cluster import Cluster
 from poolgate.testbed.installation import Installation
@@ -140,12 +141,7 @@ class Testbed:
         shutil.rmtree(self.root)
 
     def is_running(self) -> bool:
-        with open(self._pid_file, "a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+        return is_locked(self._pid_file)
 
     @property
     def _pid_file(self) -> Path:

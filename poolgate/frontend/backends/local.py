@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from poolgate.files import make_folder, write_whole
+from poolgate.files import is_locked, make_folder, write_whole
 from poolgate.frontend.backends.interface import Backend, Batch, Pilot
 from poolgate.policy.backends import LocalSettings
 
@@ -68,7 +68,7 @@ class LocalBackend(Backend):
 
     def remove(self, names: Sequence[str]) -> None:
         for folder in (self.context.folder / name for name in names):
-            if not _is_locked(folder):
+            if not is_locked(folder / "lock"):
                 shutil.rmtree(folder)
                 continue
             # Payloads can write the pid, so it is believed only of their own account's process.
@@ -85,7 +85,7 @@ def _pilot(folder: Path) -> Pilot:
         return Pilot(folder.name, "done", time.time(), exit_status=0)
     user = json.loads(record.read_text())["user"]
     pilot = Pilot(folder.name, "running", min(record.stat().st_mtime, time.time()), user)
-    if not _is_locked(folder):
+    if not is_locked(folder / "lock"):
         status = _end_of(folder / "status")
         unknown = -1 if (folder / "pid").stat().st_size else 0
         is_status = status.isdecimal() and len(status) <= 3
@@ -99,12 +99,3 @@ def _end_of(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _LINE_BYTES))
         return "".join(file.read(_LINE_BYTES).decode(errors="replace").splitlines()[-1:])
-
-
-def _is_locked(folder: Path) -> bool:
-    with suppress(FileNotFoundError), open(folder / "lock") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
