@@ -16,6 +16,7 @@ from poolgate.policy.yaml_file import Key, YamlFile
 
 S = TypeVar("S", bound=Section)
 DEFAULT_PATH = Path("/etc/poolgate/poolgate.yaml")
+MAX_PROBLEMS = 20
 _PLAIN_WORDS = {
     "missing": "is required; add it",
     "model_type": "must be a section of `key: value` lines; check the indentation",
@@ -53,7 +54,10 @@ def validated(kind: type[S], file: YamlFile) -> S:
     try:
         return kind.model_validate(file.data, context={"folder": file.path.absolute().parent})
     except ValidationError as invalid:
-        problems = (file.describe(*_explain(error)) for error in invalid.errors())
+        errors = invalid.errors(include_url=False)
+        problems = [file.describe(*_explain(error)) for error in errors[:MAX_PROBLEMS]]
+        if len(errors) > MAX_PROBLEMS:
+            problems.append(f"{file.path}: {len(errors)} problems in all")
         raise UsageError("\n".join(problems)) from None
 
 

@@ -3,6 +3,7 @@
 Scalars stay text for the schema to convert, so `NO` is never false and `010` is never 8.
 """
 
+import re
 from pathlib import Path
 
 import yaml
@@ -13,21 +14,22 @@ from poolgate.policy.values import Unquoted
 Key = tuple[str | int, ...]
 MAX_BYTES = 1024**2
 MAX_DEPTH = 20
-MAX_VALUES = 200_000  # aliases can multiply a small file
-
-
-class _Loader(yaml.SafeLoader):
-    def fetch_tag(self) -> None:
-        # Otherwise `requirements: ! Bad` would silently lose its negation.
-        problem = "a leading ! makes a tag, so put the value in quotes"
-        raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+# Aliases can multiply a small file.
+MAX_VALUES = 200_000
+MAX_CHARACTERS = 4 * MAX_BYTES
+_TAG = "a leading ! makes a tag, so put the value in quotes"
+_HINTS = {
+    r"(^|[:,[-]\s*)!": _TAG,
+    r"\t": "use spaces, not tabs",
+    r"\u00a0": "the line has a no-break space, so retype it",
+}
 
 
 class YamlFile:
     def __init__(self, path: Path, kind: str, how_to_start: str) -> None:
         self.path, self._kind, self._how_to_start = path, kind, how_to_start
         self._lines: dict[Key, int] = {(): 1}
-        self._values = 0
+        self._values = self._characters = 0
         if not (root := self._compose()):  # taken at its word, it would drop every route and ban
             raise UsageError(self.describe((), f"is empty; {how_to_start}"))
         self.data = self._convert(root, ())
@@ -43,35 +45,56 @@ class YamlFile:
                 content = file.read(MAX_BYTES + 1)
             if len(content) > MAX_BYTES:
                 raise UsageError(f"{self.path}: a {self._kind} is at most 1 MB")
-            root: yaml.Node | None = yaml.compose(content, _Loader)
+            self._screen(content)
+            root: yaml.Node | None = yaml.compose(content, yaml.CSafeLoader)
         except OSError as error:
             raise UsageError(
                 f"cannot read the {self._kind} {self.path}: {error.strerror}; {self._how_to_start}"
             ) from None
         except yaml.MarkedYAMLError as error:
-            raise UsageError(self._describe_syntax(error)) from None
-        except yaml.YAMLError:
-            raise UsageError(f"{self.path}: this is not UTF-8 text; save it as UTF-8") from None
-        except RecursionError:
-            raise UsageError(f"{self.path}: nested deeper than {MAX_DEPTH} levels") from None
+            raise UsageError(self._describe_syntax(error, content)) from None
+        except yaml.reader.ReaderError as error:
+            line = content.count(b"\n", 0, error.position) + 1
+            is_control = "control" in error.reason
+            problem = (
+                "a control character; delete it" if is_control else "not UTF-8; save it as UTF-8"
+            )
+            raise UsageError(f"{self.path}:{line}: this is {problem}") from None
         return root
 
-    def _describe_syntax(self, error: yaml.MarkedYAMLError) -> str:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        message = f"{self.path}:{line}: not valid YAML: {error.problem}"
-        if "'\\t'" in message:
-            return f"{message}; use spaces, not tabs"
-        marks = filter(None, (error.problem_mark, error.context_mark))
-        if any("\u00a0" in (mark.get_snippet() or "") for mark in marks):
-            return f"{message}; the line has a no-break space, so retype it"
-        if error.context_mark:
-            message += f" ({error.context}, from line {error.context_mark.line + 1})"
-        return f"{message}; check the indentation, brackets and quotes"
+    def _screen(self, content: bytes) -> None:
+        """libyaml composes by recursion, with no limit of its own."""
+        depth = 0
+        for event in yaml.parse(content, yaml.CSafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise UsageError(f"{self.path}: nested deeper than {MAX_DEPTH} levels")
+            if getattr(event, "tag", None):  # or `requirements: ! Bad` would lose its negation
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise UsageError(f"{self.path}:{line}: not valid YAML: {_TAG}")
+
+    def _describe_syntax(self, error: yaml.MarkedYAMLError, content: bytes) -> str:
+        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        start = f"{self.path}:{marks[0] + 1}: not valid YAML"
+        lines = content.decode(errors="replace").splitlines()
+        for pattern, hint in _HINTS.items():
+            if any(re.search(pattern, lines[number]) for number in marks if number < len(lines)):
+                return f"{start}: {hint}"
+        context = f" ({error.context}, from line {marks[1] + 1})" if marks[1:] else ""
+        return f"{start}: {error.problem}{context}; check the indentation, brackets and quotes"
+
+    def _count(self, node: yaml.Node, key: Key) -> None:
+        self._values += 1
+        self._characters += len(node.value) + (len(str(key[-1])) if key else 0)
+        if len(key) > MAX_DEPTH or self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            raise UsageError(
+                f"{self.path}: with its aliases written out, it is over {MAX_DEPTH} levels, "
+                f"{MAX_VALUES} values or 4 MB"
+            )
 
     def _convert(self, node: yaml.Node, key: Key) -> object:
-        self._values += 1
-        if len(key) > MAX_DEPTH or self._values > MAX_VALUES:
-            raise UsageError(f"{self.path}: over {MAX_DEPTH} levels or {MAX_VALUES} values")
+        self._count(node, key)
         self._lines.setdefault(key, node.start_mark.line + 1)
         if isinstance(node, yaml.MappingNode):
             return self._convert_mapping(node, key)
@@ -93,9 +116,11 @@ class YamlFile:
                 raise UsageError(self.describe(below, f"repeats line {first}; keep one of them"))
             mapping[name_node.value] = self._convert(value, below)
         merged = mapping.pop("<<", [])
-        for other in merged if isinstance(merged, list) else [merged]:
+        inherited: dict[str, object] = {}
+        for other in reversed(merged) if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
                 raise UsageError(self.describe((*key, "<<"), "can merge only mappings"))
-            mapping = other | mapping
+            inherited |= other
+        mapping = inherited | mapping
         # A section whose lines are all commented out is empty; any other bare key is a slip.
         return {name: value for name, value in mapping.items() if key or value is not None}

@@ -87,7 +87,7 @@ def test_the_way_it_is_saved_changes_nothing(load, saved):
         (CE, CE + "  LPC: {site: A, allow: users, schedd: local}", "13: routes.LPC: is the same"),
         (CE, CE + "ce: {allow: users}\n", "13: ce: names no accounts"),
         (CE, CE + "state_dir: /a/$(B)\n", "13: state_dir: HTCondor's config cannot hold"),
-        ("    site", "\tsite", "10: not valid YAML: found character '\\t' that cannot start"),
+        ("    site", "\tsite", "10: not valid YAML: use spaces, not tabs"),
         ("[people]", "[people", "8: not valid YAML"),
     ],
 )
@@ -132,8 +132,13 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
     ("text", "cause"),
     [
         (BOMB, "values"),
+        (f"a: &a {'x' * 100_000}\nb: [{'*a,' * 50}]", "4 MB"),
         ("a: &a [*a]", "levels"),
-        ("a: " + "[" * 2000, "levels"),
+        ('a: "\\U99999999"', "1: not valid YAML"),
+        ("a: b\nc: \x01", "2: this is a control character"),
+        (f"lists: {{{', '.join(f'a{n}: b' for n in range(30))}}}", "30 problems in all"),
+        ("a: " + "[" * 10**6, "levels|nesting depth"),
+        ("- " * 10**5, "levels"),
         ("#" * 2**21, "1 MB"),
         ("# Jörg".encode("latin-1"), "not UTF-8"),
         ("# nothing\n", "is empty"),
