@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from poolgate.cli.options import current_policy, dry_run_option, json_option, policy_option
-from poolgate.cli.output import print_json, print_table
+from poolgate.cli.output import print_json, print_table, waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
 from poolgate.files import locked
@@ -58,6 +58,7 @@ def retry(file: Path, detach: bool, dry_run: bool, as_json: bool) -> None:
 @campaign.command()
 @file_argument
 @json_option
+@waits_for("the schedd, and for the tasks' files to be read")
 def status(file: Path, as_json: bool) -> None:
     """Count each step's tasks by state, and say why each broken one is.
 
@@ -81,6 +82,7 @@ def status(file: Path, as_json: bool) -> None:
 @campaign.command()
 @file_argument
 @dry_run_option
+@waits_for("its jobs to leave the queue")
 def stop(file: Path, dry_run: bool) -> None:
     """Remove its jobs. What has succeeded stays, and `run` goes on from there.
 

@@ -3,7 +3,7 @@ from dataclasses import asdict
 import click
 
 from poolgate.cli.options import current_policy, json_option, policy_option
-from poolgate.cli.output import print_json
+from poolgate.cli.output import print_json, waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import UsageError
 
@@ -11,6 +11,7 @@ from poolgate.errors import UsageError
 @click.command()
 @policy_option
 @json_option
+@waits_for("HTCondor's tools")
 def check(as_json: bool) -> None:
     """Check the policy, and have HTCondor's tools try its config. Nothing is changed.
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from poolgate.cli.options import current_policy, json_option, policy_option
-from poolgate.cli.output import print_json, printable
+from poolgate.cli.output import print_json, printable, waits_for
 from poolgate.condor.host import Host
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("-v", "--verbose", is_flag=True, help="Show every clause, with its expression.")
 @policy_option
 @json_option
+@waits_for("the schedd")
 def explain(
     job_id: str | None, submit_file: Path | None, user: str | None, verbose: bool, as_json: bool
 ) -> None:

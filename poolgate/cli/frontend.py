@@ -14,11 +14,13 @@ from poolgate.cli.options import (
     json_option,
     policy_option,
 )
-from poolgate.cli.output import print_json, print_table
+from poolgate.cli.output import print_json, print_table, waits_for
 from poolgate.condor.host import Host
 
 if TYPE_CHECKING:
     from poolgate.frontend.service import Cycle
+
+_POOLS = "the schedds, the collector and the entries"
 
 
 @click.group()
@@ -51,7 +53,8 @@ def run(once: bool, dry_run: bool, as_json: bool) -> None:
     if dry_run:
         print_cycle(_look(), as_json)
     elif once:
-        print_cycle(service.run_once(current_policy()[0], Host()), as_json)
+        with waits_for(_POOLS):
+            print_cycle(service.run_once(current_policy()[0], Host()), as_json)
     else:
         service.run_for_ever(lambda: current_policy()[0], Host())
 
@@ -95,6 +98,7 @@ def snapshot() -> None:
     print_json(_look().seen.snapshot.to_json())
 
 
+@waits_for(_POOLS)
 def _look() -> "Cycle":
     from poolgate.frontend.service import look
     from poolgate.frontend.setup import Setup
@@ -110,6 +114,7 @@ def _look() -> "Cycle":
 @click.option("--end", is_flag=True, help="Send it pilots again.")
 @policy_option
 @dry_run_option
+@waits_for("the entry's pilots")
 def drain(name: str, within: int | None, wait: bool, reason: str, end: bool, dry_run: bool) -> None:
     """Give back the machines of NAME, an entry or a site. Its running jobs finish first.
 

@@ -11,7 +11,7 @@ from poolgate.cli.options import (
     json_option,
     policy_option,
 )
-from poolgate.cli.output import print_json, print_table
+from poolgate.cli.output import print_json, print_table, waits_for
 from poolgate.condor.host import Host
 
 
@@ -32,6 +32,7 @@ def gateway() -> None:
 )
 @policy_option
 @json_option
+@waits_for("the schedd and its history")
 def report(since: int, as_json: bool) -> None:
     """Print the use by user, institution and site, and who is stopped.
 
@@ -71,6 +72,7 @@ def report(since: int, as_json: bool) -> None:
 @click.argument("name", shell_complete=names.institutions)
 @policy_option
 @dry_run_option
+@waits_for("the schedd")
 def stop(name: str, dry_run: bool) -> None:
     """Remove the pilots of NAME, and take none until `resume`.
 
@@ -90,6 +92,7 @@ def stop(name: str, dry_run: bool) -> None:
 @click.argument("name", shell_complete=names.institutions)
 @policy_option
 @dry_run_option
+@waits_for("the schedd")
 def resume(name: str, dry_run: bool) -> None:
     """Take pilots from NAME again.
 

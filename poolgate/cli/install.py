@@ -1,7 +1,7 @@
 import click
 
 from poolgate.cli.options import current_policy, dry_run_option, policy_option
-from poolgate.cli.output import print_changes
+from poolgate.cli.output import print_changes, waits_for
 from poolgate.cli.role_options import entry_option, pool_option, role_option, stands_for
 from poolgate.condor.host import Host
 from poolgate.deploy.roles import ROLES_WITH_MAPS, Role
@@ -18,6 +18,7 @@ from poolgate.deploy.roles import ROLES_WITH_MAPS, Role
 @pool_option
 @policy_option
 @dry_run_option
+@waits_for("the lists' sources, and for HTCondor")
 def install(
     role: Role, schedule: str | None, entry: str | None, pool: str | None, dry_run: bool
 ) -> None:

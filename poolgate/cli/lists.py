@@ -4,8 +4,14 @@ from typing import TYPE_CHECKING
 import click
 
 from poolgate.cli import names
-from poolgate.cli.options import current_policy, dry_run_option, json_option, policy_option
-from poolgate.cli.output import print_json
+from poolgate.cli.options import (
+    current_policy,
+    dry_run_option,
+    json_option,
+    policy_option,
+    policy_path,
+)
+from poolgate.cli.output import print_json, waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, UsageError
 
@@ -32,6 +38,7 @@ def lists() -> None:
 @policy_option
 @dry_run_option
 @json_option
+@waits_for("the lists' sources, and for HTCondor")
 def refresh(name: str | None, due: bool, accept_shrink: bool, dry_run: bool, as_json: bool) -> None:
     """Fetch the lists, or just NAME. Then publish them to this host's daemons.
 
@@ -43,9 +50,14 @@ def refresh(name: str | None, due: bool, accept_shrink: bool, dry_run: bool, as_
     """
     from poolgate.cli.refresh_output import print_complaints, print_results
     from poolgate.deploy.refresh import refresh_and_publish
+    from poolgate.deploy.refresh_inputs import watch_host
     from poolgate.site_lists.refresh import Refresher
     from poolgate.site_lists.store import Store
 
+    is_routine = due and not (name or accept_shrink or dry_run or as_json)
+    if note := click.get_current_context().obj if is_routine else None:
+        watch_host(note, Host())
+        note.watch(policy_path())
     policy, path = current_policy()
     if name:
         _require_known(policy, name)
@@ -53,7 +65,7 @@ def refresh(name: str | None, due: bool, accept_shrink: bool, dry_run: bool, as_
     accepted = {name} if name else policy.all_lists.keys() - set(policy.identity.ban)
     accepted = accepted if accept_shrink else set()
     refresher = Refresher(policy, Store(policy.state_dir), accepted, dry_run)
-    report = refresh_and_publish(refresher, path, Host(), name, due)
+    report = refresh_and_publish(refresher, path, Host(), name, due, note)
     if as_json:
         print_json({"ok": report.ok, **asdict(report)})
     elif not due or dry_run:

@@ -2,12 +2,28 @@
 
 import difflib
 import json
-from collections.abc import Mapping, Sequence
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 MAX_PRINTED = 20  # of a long list of changes or errors
+PATIENCE_SECONDS = 3
+
+
+@contextmanager
+def waits_for(what: str) -> Iterator[None]:
+    """Tell someone at a terminal why a command is taking long. cron would mail the line."""
+    sign = threading.Timer(PATIENCE_SECONDS, click.echo, [f"Waiting for {what}"], {"err": True})
+    if sys.stderr.isatty():
+        sign.start()
+    try:
+        yield
+    finally:
+        sign.cancel()
 
 
 def print_json(value: object) -> None:

@@ -15,7 +15,7 @@ from poolgate.cli.options import (
     policy_option,
     policy_path,
 )
-from poolgate.cli.output import print_json
+from poolgate.cli.output import print_json, waits_for
 from poolgate.condor.host import Host
 
 if TYPE_CHECKING:
@@ -73,7 +73,8 @@ def overflow(once: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
 
     is_first = not (state_folder() / "run.json").exists()
     checks = _checks(given, dry_run)
-    has_passed = checks.try_all()
+    with waits_for("your pool and the gateway"):
+        has_passed = checks.try_all()
     if is_first or not has_passed:
         _print_findings(checks, err=True)
     if not has_passed:
@@ -95,6 +96,7 @@ def overflow(once: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
 
 @overflow.command()
 @_settings_options
+@waits_for("your pool and the gateway")
 def check(as_json: bool, **given: Any) -> None:
     """Try each thing that overflow needs, and say what to ask for. No pilot is sent.
 
@@ -114,6 +116,7 @@ def check(as_json: bool, **given: Any) -> None:
 
 @overflow.command()
 @json_option
+@waits_for("your pool and the gateway")
 def status(as_json: bool) -> None:
     """Show your jobs and pilots, with the settings of the last run.
 
@@ -140,6 +143,7 @@ def status(as_json: bool) -> None:
     "--now", is_flag=True, help="End running pilots too; their jobs go back to the queue."
 )
 @dry_run_option
+@waits_for("the gateway")
 def stop(now: bool, dry_run: bool) -> None:
     """Send no more pilots, and withdraw the queued ones.
 

@@ -8,6 +8,7 @@ import click
 
 from poolgate.cli import names
 from poolgate.cli.options import current_policy, dry_run_option, duration, policy_option
+from poolgate.cli.output import waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import UsageError
 from poolgate.signals import Signals
@@ -88,7 +89,7 @@ def watch() -> None:
     from poolgate.startd_hooks.worker.spec import ReadersSpec
 
     if not (settings := current_policy()[0].monitor.workers):
-        raise UsageError("the policy has no monitor.workers; see docs/events.md")
+        raise UsageError("the policy has no monitor.workers; add that section, with its readers")
     readers, signals = Readers(ReadersSpec(**dict(settings)), None), Signals(reload_on=None)
     while not signals.should_stop:
         readers.look_if_due(master=0)
@@ -144,6 +145,7 @@ def token(file: Path, user: str | None, shared: bool, lifetime: int | None, dry_
 @pilot.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @dry_run_option
+@waits_for("HTCondor to be packed")
 def tarball(file: Path, dry_run: bool) -> None:
     """Pack this host's HTCondor into FILE, for workers that have none.
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from poolgate.cli.options import current_policy, json_option, policy_option
-from poolgate.cli.output import print_json, print_table, printable
+from poolgate.cli.output import print_json, print_table, printable, waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, on_one_line
 
@@ -23,6 +23,7 @@ _NAGIOS = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 )
 @policy_option
 @json_option
+@waits_for("HTCondor")
 def status(check: bool, as_json: bool) -> None:
     """Say whether all is well and, if not, why.
 

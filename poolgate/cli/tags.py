@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from poolgate.cli.options import current_policy, dry_run_option, json_option, policy_option
-from poolgate.cli.output import MAX_PRINTED, print_json, printable
+from poolgate.cli.output import MAX_PRINTED, print_json, printable, waits_for
 from poolgate.condor.host import Host
 
 
@@ -25,6 +25,7 @@ def tags() -> None:
 @policy_option
 @dry_run_option
 @json_option
+@waits_for("the history to be read")
 def learn(quiet: bool, dry_run: bool, as_json: bool) -> None:
     """Read this schedd's new history, and publish each workflow's tag.
 

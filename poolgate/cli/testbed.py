@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from poolgate.cli.options import dry_run_option
+from poolgate.cli.output import waits_for
 from poolgate.errors import PoolgateError
 from poolgate.testbed.accounts import CE_ACCOUNTS, PEOPLE
 from poolgate.testbed.testbed import DESCRIPTION, POOLS, SLURM, Testbed
@@ -36,6 +37,7 @@ def testbed() -> None:
 @click.option("--slurm", is_flag=True, help="Also start a Slurm cluster, with apptainer.")
 @dir_option
 @dry_run_option
+@waits_for("the pools to boot; the first time, HTCondor may have to be unpacked")
 def up(root: Path, slurm: bool, dry_run: bool) -> None:
     """Start the pools, and leave them running.
 
@@ -108,6 +110,7 @@ def run(root: Path, pool: str, user: str | None, command: tuple[str, ...]) -> No
 @testbed.command()
 @dir_option
 @dry_run_option
+@waits_for("the pools to stop")
 def down(root: Path, dry_run: bool) -> None:
     """Stop the pools, and delete the testbed's folder.
 

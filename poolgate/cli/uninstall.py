@@ -1,7 +1,7 @@
 import click
 
 from poolgate.cli.options import dry_run_option, policy_option
-from poolgate.cli.output import print_changes
+from poolgate.cli.output import print_changes, waits_for
 from poolgate.condor.host import Host
 from poolgate.deploy.roles import ROLES, ROLES_WITH_MAPS, Role, installed_version
 
@@ -11,6 +11,7 @@ from poolgate.deploy.roles import ROLES, ROLES_WITH_MAPS, Role, installed_versio
 @click.option("--recall-running", is_flag=True, help="Put running routed jobs back in the queue.")
 @policy_option
 @dry_run_option
+@waits_for("HTCondor")
 def uninstall(role: Role | None, recall_running: bool, dry_run: bool) -> None:
     """Recall waiting routed jobs, and remove poolgate's config. The policy and state_dir stay.
 

@@ -39,7 +39,8 @@ def schedule_files(kind: str, policy_path: Path, host: Host) -> Files:
     settings = {name: host.environment[name] for name in _INHERITED if name in host.environment}
     settings["PATH"] = ":".join(dict.fromkeys([*map(str, tools), "/usr/bin", "/bin"]))
     words = ["/usr/bin/env", *(f"{name}={value}" for name, value in settings.items())]
-    words += [sys.executable, "-m", "poolgate", "-c", str(policy_path)]
+    # -P: or a stray yaml.py in the folder that cron starts in would be imported.
+    words += [sys.executable, "-P", "-m", "poolgate", "-c", str(policy_path)]
     for word in words:
         # cron, the shell and systemd each have their own special characters.
         if not re.fullmatch(r"[\w@+=:,./-]+", word, re.ASCII):
