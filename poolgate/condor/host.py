@@ -144,9 +144,12 @@ class Host:
         output = self.run("condor_config_val", *daemon, "-dump", "-expand", pattern)
         return {k.upper(): v.strip() for k, v in re.findall(r"(?m)^([\w.]+) = ?(.*)$", output)}
 
-    def root_config(self) -> Path:
+    def config_sources(self) -> list[str]:
         lines = self.run("condor_config_val", "-config").splitlines()
-        return Path(next(line.strip() for line in lines if line.startswith("\t")))
+        return [line.strip() for line in lines if line.startswith("\t")]
+
+    def root_config(self) -> Path:
+        return Path(self.config_sources()[0])
 
     def values(
         self, constraint: str, expressions: Iterable[str], *options: str
