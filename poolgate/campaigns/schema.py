@@ -204,4 +204,5 @@ class Campaign(Section):
 
 
 def load_campaign(path: Path) -> Campaign:
-    return validated(Campaign, YamlFile(path, "campaign", "see docs/campaigns.md"))
+    how = "name one with `steps`, as in `poolgate campaign run FILE`"
+    return validated(Campaign, YamlFile(path, "campaign", how))
