@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 PLAIN_LENGTH = 10_000  # of an ad's expressions, with each reference written out
-SECONDS_A_MINUTE, MEMORY_BYTES, BARRED_SECONDS = 10.0, 1024**3, 600
+SECONDS_A_MINUTE, WALL_SECONDS, MEMORY_BYTES, BARRED_SECONDS = 10.0, 60.0, 1024**3, 600
 _EVERYONE = object()
 _paid_off: dict[object, float] = {}  # when each user has the whole allowance again
 
@@ -154,5 +154,7 @@ def _limit_this_process() -> None:
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     with suppress(ValueError):  # there is a lower limit already
         resource.setrlimit(resource.RLIMIT_AS, (mapped + MEMORY_BYTES,) * 2)
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    for number in (signal.SIGPROF, signal.SIGALRM):
+        signal.signal(number, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_PROF, SECONDS_A_MINUTE)
+    signal.setitimer(signal.ITIMER_REAL, WALL_SECONDS)  # another thread may have held a lock

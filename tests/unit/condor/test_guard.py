@@ -1,5 +1,7 @@
 """No expression of a user's crashes or stalls the process that evaluates it."""
 
+import threading
+
 import pytest
 
 from poolgate.condor import guard
@@ -68,3 +70,12 @@ def test_what_is_evaluated_in_this_process(attrs, is_plain, monkeypatch):
     monkeypatch.setattr(guard, "_in_child", lambda *_: None)
     job = {name: Expr(text) for name, text in attrs.items()}
     assert guarded_rows(lambda some: [1] * len(some), [job], MACHINES) == [is_plain]
+
+
+def test_a_child_that_waits_for_ever_is_ended(monkeypatch):
+    monkeypatch.setattr(guard, "WALL_SECONDS", 0.02)
+
+    def stuck(jobs):
+        return threading.Event().wait() if jobs else []
+
+    assert guarded_rows(stuck, [{"x": Expr("eval(y)")}], MACHINES) == [0]
