@@ -14,9 +14,10 @@ from poolgate.deploy.roles import ROLES_WITH_MAPS, Role, host_for, installed_ver
 from poolgate.deploy.suspension import suspension_warnings
 from poolgate.frontend.credentials import credential_problem, token_warnings
 from poolgate.frontend.lanes import lanes_of
+from poolgate.policy.routes import ComputeElement
 from poolgate.policy.schema import Policy
 from poolgate.router import suspension
-from poolgate.router.ce import own_accounts
+from poolgate.router.ce import own_accounts, reserved_accounts
 from poolgate.site_lists.listing import Listing, SourceError, is_username
 from poolgate.site_lists.people import CE_DOMAIN, UNKNOWN_DOMAIN, People
 from poolgate.site_lists.sources import Reading, SourceReader, describe
@@ -44,6 +45,8 @@ def check(policy: Policy, policy_path: Path, host: Host) -> Findings:
             _check_on_host(policy, policy_path, role, host, found)
     if policy.frontend:
         found.warnings += token_warnings(policy.frontend)
+        if (account := policy.frontend.account) and not host_config.has_account(account):
+            found.warnings.append(f"frontend.account: to send pilots from here, create {account}")
         for name, entry in policy.frontend.entries.items():
             if entry.tarball and not entry.tarball.is_file():
                 found.warnings.append(f"frontend.entries.{name}: there is no {entry.tarball}")
@@ -128,16 +131,26 @@ def _about_people(policy: Policy, listings: dict[str, Listing]) -> Iterator[str]
                 f"lists.{name}: no list in identity.accounts has {_some(lost)}, so they match "
                 "nobody; if they are accounts, give the list their `domain`"
             )
-    if (ce := policy.ce) and not ce.shared_account and unread.keys().isdisjoint(ce.accounts):
-        accounts = own_accounts(ce, listings)
-        homeless = {
-            min(people.names_of(name))
-            for allowed in ce.allow
-            for name in people.admitted_by(allowed)
-            if accounts.keys().isdisjoint(people.names_of(name))
-        }
-        if homeless:
-            yield f"ce.accounts: the CE refuses {_some(sorted(homeless))}, for lack of an account"
+    if policy.ce and unread.keys().isdisjoint(policy.ce.accounts):
+        yield from _about_accounts(policy.ce, people, listings)
+
+
+def _about_accounts(
+    ce: ComputeElement, people: People, listings: dict[str, Listing]
+) -> Iterator[str]:
+    reserved = reserved_accounts(ce)
+    listed = {name for names in own_accounts(ce, listings, ()).values() for name in names}
+    if ignored := sorted(name for name in listed if name.lower() in reserved):
+        yield f"ce.accounts: no list can give anyone the account {_some(ignored)}, so it is ignored"
+    accounts = own_accounts(ce, listings, reserved)
+    homeless = {
+        min(people.names_of(name))
+        for allowed in ([] if ce.shared_account else ce.allow)
+        for name in people.admitted_by(allowed)
+        if accounts.keys().isdisjoint(people.names_of(name))
+    }
+    if homeless:
+        yield f"ce.accounts: the CE refuses {_some(sorted(homeless))}, for lack of an account"
 
 
 def _some(names: list[str]) -> str:

@@ -1,5 +1,6 @@
 """Where our files go in a host's HTCondor config."""
 
+import pwd
 import re
 from pathlib import Path
 
@@ -29,3 +30,11 @@ def mapfiles_dir(host: Host) -> Path | None:
 
 def folders(role: Role, host: Host) -> tuple[Path, Path | None]:
     return config_dir(host), mapfiles_dir(host) if role == "ce" else None
+
+
+def has_account(name: str) -> bool:
+    try:
+        pwd.getpwnam(name)
+    except KeyError:
+        return False
+    return True

@@ -5,7 +5,7 @@ missing, nobody is mapped to our accounts.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from poolgate.policy.routes import CePriority, ComputeElement
 from poolgate.policy.schema import Policy
@@ -17,12 +17,22 @@ from poolgate.text.quoting import map_prefix_pattern
 MAP = "PoolgateCE"
 
 
-def own_accounts(ce: ComputeElement, listings: Mapping[str, Listing]) -> dict[str, list[str]]:
+def reserved_accounts(ce: ComputeElement, super_users: Iterable[str] = ()) -> set[str]:
+    """No list can give these: in a VO's listing, people may have chosen their own usernames."""
+    priority = [ce.priority.account] if ce.priority else []
+    names = ("root", "condor", *super_users, ce.refused_account, *priority)
+    return {name.partition("@")[0].lower() for name in names}
+
+
+def own_accounts(
+    ce: ComputeElement, listings: Mapping[str, Listing], reserved: Container[str]
+) -> dict[str, list[str]]:
     """Member -> their accounts on the CE; the first is used. HTCondor has no pool accounts."""
     found: dict[str, list[str]] = defaultdict(list)
     for name in ce.accounts:
         for member, accounts in listings[name].accounts.items():
-            found[member] += [a.partition("@")[0] for a in accounts if not a.startswith(".")]
+            bare = (account.partition("@")[0] for account in accounts)
+            found[member] += [a for a in bare if a[:1] != "." and a.lower() not in reserved]
     return {member: accounts for member, accounts in found.items() if accounts}
 
 
@@ -32,6 +42,7 @@ def build_ce_map(
     expiry: Mapping[str, int],
     former_accounts: Iterable[str] = (),
     names_carry_fqans: bool = False,
+    super_users: Iterable[str] = (),
 ) -> tuple[MapFile, list[str]]:
     """The map, and the accounts that it governs.
 
@@ -40,7 +51,7 @@ def build_ce_map(
     ce = policy.ce
     assert ce is not None
     people = People(policy, listings, UNKNOWN_DOMAIN)
-    accounts = own_accounts(ce, listings)
+    accounts = own_accounts(ce, listings, reserved_accounts(ce, super_users))
     admitted: dict[str, int] = {}
     for name in sorted(filter(listings.__contains__, ce.allow), key=expiry.__getitem__):
         admitted |= dict.fromkeys(people.admitted_by(name), expiry[name])

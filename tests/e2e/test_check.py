@@ -49,3 +49,16 @@ def test_broken_config_is_named(checked, monkeypatch, part, old, new, message):
 def test_without_the_tools_check_says_so(checked, monkeypatch):
     monkeypatch.setenv("PATH", str(checked.folder))
     assert "has not tried the config" in checked.run("check").stderr
+
+
+def test_accounts_that_cannot_be_used_are_named(checked, monkeypatch):
+    monkeypatch.setenv("PATH", str(checked.folder))
+    checked.write("mapfile", '"/CN=Eve" condor\n"/CN=Jo" jo\n')
+    checked.policy(
+        lists={"people": {"source": "mapfile", "format": "grid-mapfile"}},
+        ce={"allow": "people", "accounts": "people"},
+        frontend={"account": "no-such-account", "entries": {}},
+    )
+    said = checked.run("check").stderr
+    assert "the account condor, so it is ignored" in said and "refuses /CN=Eve," in said
+    assert "create no-such-account" in said

@@ -94,3 +94,16 @@ def test_a_ce_that_reads_voms_attributes_maps_by_the_whole_dn(load):
     assert account("/O=Acme&comma; Inc./CN=Jo,/cms/Role=NULL") == "users"
     assert account("/O=Acme&comma; Inc./CN=Joe,/cms/Role=NULL") is None
     assert account("/CN=Al,/O=Acme&comma; Inc./CN=Jo,/cms") is None
+
+
+def test_no_list_gives_anyone_an_account_with_powers(load):
+    priority = {"allow": "b", "account": "fast", "accounting_group": "g"}
+    lists = LISTS | {"a": {"source": "a", "format": "grid-mapfile"}}
+    policy = policy_of(lists=lists, ce={"allow": "a", "accounts": "a", "priority": priority})
+    names = ["jo", "root", "Condor", "condor@elsewhere", "fast", "operator"]
+    accounts = {f"/CN={number}": [name] for number, name in enumerate(names)}
+    listings = {"a": Listing(members=list(accounts), accounts=accounts)}
+    load(build_ce_map(policy, listings, {"a": FAR}, super_users=["operator@d"])[0])
+
+    mapped = [Job("A = 1").evaluate(f'userMap("{identity.MAP}.SSL", "{dn}")') for dn in accounts]
+    assert mapped == ["jo", *["nobody"] * 5]
