@@ -62,6 +62,7 @@ job attributes:
   RequestPoolgateIO: Stamped with it. 0 for a CPU job, and 1 for any other.
   PoolgateRoute: Set by the router on a copy. Its route.
   PoolgateRoutedFor: Set by the router on a copy. Its submitter.
+  PoolgateImitation: Set by the schedd on a job that says it is a copy. If true, the job is refused.
   PoolgateOwnRelease: Set by the router on a copy. The job's own `PeriodicRelease`.
   PoolgatePilot: Set by the frontend on a pilot's job. The pilot's name.
   PoolgateEntry: Set with it. Its entry.
@@ -118,6 +119,7 @@ other names:
   PoolgateFlocking: A schedd's attribute. The restricted pools whose lists it keeps to.
   Poolgate: The schedd's map, transform and removal rule, the router's scan, and the CE's submit rule.
   Poolgate_<route>: A route in the router.
+  PoolgateCopy: The transform and submit requirement that refuse an outsider's imitation of a copy.
   PoolgateParallel: The transform that keeps parallel jobs off pilots.
   PoolgateSuspendable: The transform that lengthens a job's lease.
   PoolgateCE: The CE's map, route and removal rule.

@@ -20,7 +20,7 @@ from poolgate.router import ce, gateway, identity, routes
 from poolgate.site_lists.map_file import MapFile
 
 TOOLS = ("condor_config_val", "condor_job_router_info", "condor_transform_ads")
-_MAPS = {"schedd": identity.MAP, "ce": ce.MAP, "gateway": gateway.MAP}
+MAPS = {"schedd": identity.MAP, "ce": ce.MAP, "gateway": gateway.MAP}
 _JOB = """ClusterId = {cluster}
 ProcId = 0
 JobUniverse = 5
@@ -58,7 +58,7 @@ def alone(policy: Policy, role: Role, host: Host) -> Iterator[tuple[Host, Policy
         text = "".join(d.text for d in drop_ins(policy, folder / "policy", role).values())
         write_whole(folder / "condor_config", f"LOCAL_DIR = {folder}\nUID_DOMAIN = trial\n{text}")
         clean = Host({k: v for k, v in host.environment.items() if "_CONDOR_" not in k.upper()})
-        maps = {_MAPS[role]: policy.map_path(role)}
+        maps = {MAPS[role]: policy.map_path(role)}
         yield clean.with_config(folder / "condor_config").with_maps(maps), policy, folder
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from poolgate.files import read_state, write_state
 from poolgate.frontend.pool import Pool
+from poolgate.startd_hooks.worker.token_domains import is_from_a_pilot
 
 if TYPE_CHECKING:
     from poolgate.frontend.service import Cycle
@@ -73,6 +74,6 @@ def read_details(folder: Path) -> dict[str, list[str]]:
 
 def read_summaries(pool: Pool) -> list[dict[str, Any]]:
     """Of each frontend's last cycle, oldest first."""
-    is_ours = f'Format =?= {FORMAT_VERSION} && regexp("@poolgate-", AuthenticatedIdentity) =!= true'
+    is_ours = f"Format =?= {FORMAT_VERSION} && !{is_from_a_pilot()}"
     ads = pool.ads(f"-subsystem {AD_TYPE}", is_ours, "Summary")
     return sorted((json.loads(b64decode(str(ad["summary"]))) for ad in ads), key=itemgetter("time"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from poolgate.condor.templates import render_template
 from poolgate.policy.schema import Policy
-from poolgate.router import ce, gateway, identity, pilot_tokens, quotas, routes, suspension
+from poolgate.router import ce, copies, gateway, identity, pilot_tokens, quotas, routes, suspension
 from poolgate.router.stamps import all_stamps
 from poolgate.startd_hooks.worker.clauses import SUSPENSION
 
@@ -26,14 +26,17 @@ def identity_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
 
 def routes_config(policy: Policy) -> str:
     names = {name: routes.router_name(name) for name in policy.routes}
-    return _render("routes.conf", policy=policy, names=names)
+    return _render("routes.conf", policy=policy, names=names, copies=copies)
 
 
 def ce_config(policy: Policy, policy_path: Path, map_path: Path) -> str:
+    assert policy.ce is not None
+    edited = {name.lower() for name in (*policy.ce.set, *policy.ce.set_expressions)}
     return _render(
         "ce.conf",
         ce=policy.ce,
         policy_path=policy_path,
+        decides=lambda request, own: request.lower() in edited and own.lower() not in edited,
         map=ce.MAP,
         map_path=map_path,
     )

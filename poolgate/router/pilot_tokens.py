@@ -5,9 +5,8 @@ to the pilot's START.
 """
 
 from poolgate.router.identity import DN, SUBMITTER, is_not_banned
+from poolgate.startd_hooks.worker.token_domains import SHARED_DOMAIN, USER_DOMAIN, is_from_a_pilot
 
-USER_DOMAIN = "poolgate-user"
-SHARED_DOMAIN = "poolgate-shared"
 SHARED_IDENTITY = f"pilot@{SHARED_DOMAIN}"
 _ESCAPES = {"%": "%25", "@": "%40"}  # an identity has one @
 
@@ -34,8 +33,8 @@ def is_for(identity: str, job: str) -> str:
 
 
 def is_not_banned_from_pilots() -> str:
-    is_pilot = 'regexp("@poolgate-", SLOT.AuthenticatedIdentity) =?= true'
-    return f"({is_not_banned(f'JOB.{SUBMITTER}')} && {is_not_banned('JOB.User')} || !({is_pilot}))"
+    is_pilot = is_from_a_pilot("SLOT.")
+    return f"({is_not_banned(f'JOB.{SUBMITTER}')} && {is_not_banned('JOB.User')} || !{is_pilot})"
 
 
 def _identity_of(submitter: str) -> str:

@@ -3,7 +3,6 @@
 from poolgate.testbed.accounts import dn_of
 from poolgate.testbed.credentials import person_name
 from poolgate.testbed.layout import write_secret
-from poolgate.waiting import wait_for
 from tests.e2e.pools import NEVER_STARTS, token_of
 
 REFUSAL = "not on this CE's user list"
@@ -11,7 +10,8 @@ REFUSAL = "not on this CE's user list"
 
 def give_idtoken(pools, user, account):
     """An IDTOKEN of the CE's, where the user's tools and gridmanager look for it."""
-    token = pools.bed.host("ce").run("condor_token_create", "-identity", f"{account}@site.test")
+    ce = pools.bed.host("ce")
+    token = ce.run("condor_token_create", "-identity", f"{account}@{ce.knob('UID_DOMAIN')}")
     folder = pools.bed.accounts.home(user) / ".condor/tokens.d"
     folder.mkdir(parents=True)
     for each in (folder.parent, folder):
@@ -117,8 +117,9 @@ def test_a_missing_map_admits_nobody(pools):
 def test_a_ce_whose_router_has_the_schedds_routers_name_still_routes(pools):
     pools.configure("JOB_ROUTER_NAME = jobrouter", pool="ce")
     pools.install()
-    job = pools.submit("alice", "request_memory = 3000")
-    found = wait_for("the job", lambda: job.values("RouteName", "maxMemory", pool="site"))
-    assert found == ["PoolgateCE", "3000"]
+    job = pools.submit("alice", NEVER_STARTS, "request_memory = 3000", "+NumJobStarts = 2")
+    assert pools.wait_at("site", job, "RouteName", "maxMemory") == ["PoolgateCE", "3000"]
+    # HTCondor-CE would remove a job that came with its earlier starts.
+    assert job.values("NumJobStarts", pool="ce") == ["0"]
     unspecified = pools.submit("alice", NEVER_STARTS, to_ce=True)
     assert pools.wait_at("site", unspecified, "maxMemory") == ["undefined"]

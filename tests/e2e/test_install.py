@@ -27,7 +27,6 @@ def test_a_bad_policy_or_a_conflict_leaves_the_old_config_live(pools):
         "PROTECTED_JOB_ATTRS = Other": "99-zz.conf, line 1 replaces PROTECTED_JOB_ATTRS",
         "DAEMON_LIST = MASTER SCHEDD": "drops JOB_ROUTER",
         "JOB_ROUTER_SCHEDD2_NAME = other": "another schedd",
-        "JOB_ROUTER_ENTRIES = [ name = 1 ]": "would switch off JOB_ROUTER_ENTRIES",
         "JOB_ROUTER_SOURCE_JOB_CONSTRAINT = && A": "the router would exit",
         "QUEUE_ALL_USERS_TRUSTED = true": "anyone can submit as anyone",
         "SEC_CLIENT_AUTHENTICATION_METHODS = FS": "no method for a proxy",

@@ -2,6 +2,7 @@
 
 import json
 
+from poolgate.testbed.accounts import dn_of
 from poolgate.testbed.layout import SITE
 from poolgate.waiting import wait_for
 from tests.e2e.pools import IS_COPY, NEVER_STARTS
@@ -144,3 +145,47 @@ def test_taking_routes_out_of_the_policy_strands_no_job(pools):
         del pools.policy["routes"][name]
         pools.install("schedd")
         pools.wait_recalled(job)
+
+
+def test_an_outsiders_job_cannot_pass_for_a_copy_and_fill_a_route(pools):
+    local = {"allow": "lpc-users", "schedd": "local", "max_jobs": 1}
+    pools.policy["lists"]["others"] = {"source": "others.txt"}
+    pools.append("others.txt", dn_of("bob"))
+    pools.policy["routes"] = {
+        "in-house": local | {"site": SITE},
+        "bobs": local | {"site": "ELSEWHERE", "allow": "others"},
+    }
+    pools.configure(
+        "JOB_ROUTER_ROUTE_NAMES = Own\n"
+        "JOB_ROUTER_ROUTE_Own @=end\nREQUIREMENTS WantsOwn =?= true\nUNIVERSE vanilla\n@end"
+    )
+    pools.install("schedd")
+    own = pools.submit("bob")
+    source = f'+RoutedFromJobId = "{own.id}"'
+    by_router, named = '+RoutedBy = "jobrouter"', '+RouteName = "Poolgate_in_house"'
+    copy = (by_router, named, '+PoolgateRoute = "in-house"')
+    for claims in (
+        (by_router, named),
+        (by_router, '+RouteName = "Nowhere"'),
+        ("+RoutedBy = Later", named),
+        (by_router, "+RouteName = Later", '+Later = "Own"'),
+        ('+RoutedBy = "other"', '+PoolgateRoute = "in-house"'),
+        ('+PoolgateRoutedFor = "bob@submit.test"',),
+        (*copy, '+PoolgateRoutedFor = "bob@submit.test"'),
+        (*copy, '+PoolgateRoutedFor = "alice@submit.test"'),
+        (by_router, named, '+PoolgateRoute = "bobs"', '+PoolgateRoutedFor = "bob@submit.test"'),
+    ):
+        said = pools.submit("bob", source, *claims).submission.stderr
+        assert "only the job router sets" in said, claims
+    factory = pools.submit(
+        "bob", source, named, '+RoutedBy = "$(by)"', "max_idle = 2", "queue by in (x, jobrouter)"
+    )
+    log, second = pools.bed.pools["submit"].folder / "log/SchedLog", f"{factory.id[:-1]}1"
+    wait_for("the factory to try", lambda: f"job_transforms for {second}" in log.read_text())
+    for attribute, value in (("RoutedBy", '"jobrouter"'), ("RouteName", '"Poolgate_in_house"')):
+        pools.bed.run("condor_qedit", own.id, attribute, value, user="bob")
+    assert own.values("RoutedBy", "RouteName") == ["undefined"] * 2
+
+    assert pools.wait_routed(pools.submit("alice"), "PoolgateRoute") == ["in-house"]
+    assert pools.wait_routed(pools.submit("bob", "+WantsOwn = true"), "RouteName") == ["Own"]
+    assert not factory.values("ProcId", where='RoutedBy == "jobrouter"')

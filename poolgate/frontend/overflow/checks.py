@@ -19,9 +19,9 @@ from poolgate.frontend.overflow.setup import Run, gateway_options, state_folder,
 from poolgate.frontend.pool import Pool, pool_address
 from poolgate.policy.overflow import Overflow
 from poolgate.policy.schema import Policy
-from poolgate.router.pilot_tokens import USER_DOMAIN
 from poolgate.site_lists.store import format_time
 from poolgate.startd_hooks.packaging import build_tarball
+from poolgate.startd_hooks.worker.token_domains import USER_DOMAIN
 
 TIMEOUT_SECONDS = 60
 _LOOPBACK = re.compile(r"127\.|localhost\b|\[::1\]")

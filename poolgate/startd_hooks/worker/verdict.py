@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from poolgate.startd_hooks.worker.token_domains import is_from_a_pilot
+
 AD_TYPE = "PoolgateVerdict"
 DRAIN = -1  # any other verdict is how many I/O jobs the pilot may run
 # What the admin has ordered for all of an entry's pilots.
@@ -34,7 +36,7 @@ class Listener:
     def __init__(self, ad_name: str, pilot: str, seconds: int) -> None:
         self._seconds = seconds
         # The collector itself says who sent an ad.
-        is_ours = f'Name =?= "{ad_name}" && regexp("@poolgate-", AuthenticatedIdentity) =!= true'
+        is_ours = f'Name =?= "{ad_name}" && !{is_from_a_pilot()}'
         # With a limit, the collector answers without forking.
         self._query = ["-subsystem", AD_TYPE, "-limit", "1", "-constraint", is_ours, "-af", "Until"]
         self._query += [f"{pilot_attribute(pilot)} ?: 0", f"{DRAIN_BY} ?: 0"]
