@@ -128,7 +128,9 @@ class Explainer:
             if copy.source == label and copy.route not in policy.routes
         ]
         if not policy.routes:
-            notes.append("the policy has no routes")
+            pilots = "frontend plan" if policy.frontend else "overflow status"
+            see = f"; for pilots, see `poolgate {pilots}`" if policy.has_pilots else ""
+            notes.append(f"the policy has no routes{see}")
         groups = policy.local_groups.attribute if policy.local_groups else None
         found = Explanation(
             job=label,
@@ -183,20 +185,17 @@ class Explainer:
     def _capacity(self, job: Job, name: str, route: Route) -> list[Check]:
         knobs = routes.Knobs.of(name, route)
         statuses = [copy.status for copy in self._copies if copy.route == name]
-        enabled = routes.expand(" && ".join(knobs.switches), self._knobs)
+        enabled = knobs.is_on(self._knobs)
         off = (
             f"by `enabled` in the policy, {knobs.prefix}_ENABLED or {routes.ALL_ENABLED}, "
             "or by a limit knob that is not a number"
         )
         checks = [Check("route on", job.evaluate(enabled) is True, enabled, "route off", off)]
-        for limit, count, text in (
-            ("max_jobs", len(statuses), knobs.max_jobs),
-            ("max_idle_jobs", sum(s not in ("2", "6") for s in statuses), knobs.max_idle_jobs),
-        ):
-            value = routes.expand(text, self._knobs)
-            room = f"{count} < {value}"
-            full = f"it has {count} such jobs, and {limit} is {job.evaluate(value)}"
-            checks.append(Check(limit, job.evaluate(room) is True, room, "route full", full))
+        running = sum(status in ("2", "6") for status in statuses)
+        for limit in knobs.limits(self._knobs, len(statuses), running):
+            room = f"{limit.count} < {limit.most}"
+            full = f"it has {limit.count} such jobs, and {limit.name} is {limit.most}"
+            checks.append(Check(limit.name, not limit.is_reached, room, "route full", full))
         if (overall := self._knobs.get("JOB_ROUTER_MAX_JOBS", "-1")) != "-1":
             managed = len(self._host.values("RoutedFromJobId isnt undefined", []))
             room, full = f"{managed} < ({overall})", f"JOB_ROUTER_MAX_JOBS is {overall}"

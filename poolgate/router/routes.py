@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from poolgate.condor.expressions import mentions
+from poolgate.condor.guard import evaluate
 from poolgate.policy.names import knob_name
 from poolgate.policy.routes import Edits, Route
 from poolgate.policy.schema import Policy
@@ -108,6 +109,17 @@ def is_recalled(policy: Policy) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Limit:
+    name: str  # its key in the policy
+    count: int
+    most: int
+
+    @property
+    def is_reached(self) -> bool:
+        return self.count >= self.most
+
+
+@dataclass(frozen=True)
 class Knobs:
     """A route's run-time settings, as config text that reads the admin's knobs."""
 
@@ -128,6 +140,20 @@ class Knobs:
             f'regexp("^[0-9]+/[0-9]+$", "{total}/{idle}")',
         ]
         return cls(prefix, switches, f'int("{total}")', f'int("{idle}")')
+
+    def is_on(self, live: Mapping[str, str]) -> str:
+        """An expression of constants. `live` is a daemon's knobs, by upper-case name."""
+        return expand(" && ".join(self.switches), live)
+
+    def limits(self, live: Mapping[str, str], total: int, running: int) -> list[Limit]:
+        """As the router counts the route's copies: any that is not running is idle."""
+        return [
+            Limit(name, count, evaluate(expand(text, live), {}) or 0)
+            for name, count, text in (
+                ("max_jobs", total, self.max_jobs),
+                ("max_idle_jobs", total - running, self.max_idle_jobs),
+            )
+        ]
 
 
 def expand(text: str, knobs: Mapping[str, str]) -> str:
