@@ -49,7 +49,8 @@ def tables() -> dict[str, str]:
 
 def _role_and_default(knob: str) -> list[str]:
     for role, config in rendered().items():
-        if found := re.search(rf"\$\({pattern(knob)}:(.*?)\)", config):
+        in_macro, if_unset = rf"\$\({pattern(knob)}:(.*?)\)", rf"! defined {knob}\s+{knob} = (.*)"
+        if found := re.search(in_macro, config) or re.search(if_unset, config):
             if found[1] == sys.executable:
                 return [role, "the one that rendered it"]
             return [role, "the policy's" if "<" in knob else code(found[1])]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import stat
 import time
 from collections.abc import Callable
@@ -124,11 +125,19 @@ def _confirm_gateway(host: Host, since: float) -> None:
         run = warden.last_run(host)
         return bool(run and run.started > since and not run.error)
 
+    log.info("Waiting for HTCondor's master to start `poolgate gateway admit`")
     try:
         wait_for("HTCondor's master to run `poolgate gateway admit`", has_run, 60)
     except PoolgateError as error:
         run = warden.last_run(host)
-        raise PoolgateError(f"{error}: {(run and run.error) or 'see MasterLog'}") from None
+        raise PoolgateError(f"{error}: {(run and run.error) or _last_exit(host)}") from None
+
+
+def _last_exit(host: Host) -> str:
+    path = Path(host.knob("MASTER_LOG", "MASTER"))
+    text = path.read_text("utf-8", "replace") if path.is_file() else ""
+    exits = re.findall(r"The POOLGATE_ADMIT \(pid \d+\) (.+)", text)
+    return f"it {exits[-1]}; see {path}" if exits else f"see {path}"
 
 
 def _watch_transform(host: Host) -> Callable[[], bool]:
