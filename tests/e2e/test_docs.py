@@ -170,15 +170,16 @@ def test_the_admin_of_a_schedd_and_a_ce(monitored, places):
     reader.edit({"ce": {"exclusive": True}})
     reader.bash("poolgate install --role ce")
     assert reader.text("routing.md#the-ce", "text").strip() in pools.ce_account("dave")
-    assert job.wait_for_output() == "hello from siteusers"
-    wait_for("the job to leave the queue", lambda: not job.values("JobStatus"))
 
+    pools.wait_routed(job)
     pools.configure(reader.text("routing.md#knobs", "condor"))
     explain = "poolgate explain --submit-file hello.sub"
     assert "route off" in reader.bash(explain, user="alice", status=1)
     pools.configure("POOLGATE_ROUTE_lpc_ENABLED = true")
 
     follow_the_lists(pools, reader)
+    assert job.wait_for_output() == "hello from siteusers"
+    wait_for("the job to leave the queue", lambda: not job.values("JobStatus"))
     follow_the_monitoring(pools, reader)
     assert_all_followed(reader)
 
@@ -197,7 +198,7 @@ def follow_the_lists(pools, reader):
         reader.run("lists.md#sources", until=signing, first=f"cd {www}; {keys}")
         assert f"+ {dn_of(person)}" in reader.bash("poolgate lists refresh lpc-users")
 
-    # The timer's command and then cron's, each with a bare environment. A changed local file is due.
+    # The timer's command and then cron's, with a bare environment. A changed local file is due.
     unit = reader.path("/etc/systemd/system/poolgate-refresh.service")
     timer = f"*/5 * * * * root {exec_start(unit)}"
     reader.bash("poolgate install --role schedd --schedule cron")
