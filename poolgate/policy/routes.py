@@ -23,14 +23,14 @@ class Edits(Section):
 
     @model_validator(mode="after")
     def _edits_are_allowed(self) -> Self:
-        seen = []
+        seen: set[str] = set()
         for key in ("set", "set_expressions", "delete"):
             for name in getattr(self, key):
                 if name.lower() in _RESERVED_ATTRIBUTES or "poolgate" in name.lower():
                     raise KeyProblemError("HTCondor or poolgate sets this attribute", key, name)
                 if name.lower() in seen:
                     raise KeyProblemError("is edited twice (names ignore case)", key, name)
-                seen.append(name.lower())
+                seen.add(name.lower())
         return self
 
 

@@ -83,6 +83,7 @@ def test_the_way_it_is_saved_changes_nothing(load, saved):
         (CE, CE + "    requirements: ! A\n", "13: not valid YAML: a leading !"),
         (CE, CE + "    requirements: target.A\n", "13: routes.lpc.requirements: sees only the job"),
         (CE, CE + "    set: {PoolgateDN: x}\n", "13: routes.lpc.set.PoolgateDN: HTCondor or"),
+        (CE, CE + "    set: {A: 1, a: 2}\n", "13: routes.lpc.set.a: is edited twice"),
         (CE, CE + "    set: {A: $$(B)}\n", "13: routes.lpc.set.A: cannot hold"),
         (CE, CE + "  LPC: {site: A, allow: users, schedd: local}", "13: routes.LPC: is the same"),
         (CE, CE + "ce: {allow: users}\n", "13: ce: names no accounts"),
