@@ -1,30 +1,41 @@
 """Where the command starts. What needs no work is answered before anything slow is imported."""
 
 import gc
+import os
 import sys
 
 from poolgate.usage import HELP, HELP_OPTIONS
 
 
 def run() -> None:
-    arguments = sys.argv[1:]
+    try:
+        _answer(sys.argv[1:])
+    except KeyboardInterrupt:  # before click can catch it
+        sys.exit("Aborted!")
+    finally:
+        try:
+            print(end="", flush=True)
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries again as it ends
+            is_quiet = isinstance(error, BrokenPipeError)
+            sys.exit(1 if is_quiet else f"error: cannot write the output: {error.strerror}")
+
+
+def _answer(arguments: list[str]) -> None:
     if len(arguments) == 1 and arguments[0] in HELP_OPTIONS:
         print(HELP)
         return
     gc.set_threshold(20_000)  # imports and lists make many objects, and hardly any garbage
-    try:
-        note = None
-        if "--due" in arguments:
-            from poolgate import idle
+    note = None
+    if "--due" in arguments:
+        from poolgate import idle
 
-            if idle.nothing_is_due():
-                return
-            note = idle.Note()
-        from poolgate.cli import main
+        if idle.nothing_is_due():
+            return
+        note = idle.Note()
+    from poolgate.cli import main
 
-        main(prog_name="poolgate", obj=note)
-    except KeyboardInterrupt:  # before click can catch it
-        sys.exit("Aborted!")
+    main(prog_name="poolgate", obj=note)
 
 
 if __name__ == "__main__":

@@ -71,9 +71,9 @@ def status(file: Path, as_json: bool) -> None:
     from poolgate.campaigns.records import Records
     from poolgate.cli.campaign_output import print_standing
 
-    if control.is_running(state_dir(file), Host()):
+    if queue := control.queue_in_words(state_dir(file), Host()):
         standing = control.standing_of_run(Records(state_dir(file)), True)
-        standing.queue = control.queue_in_words(state_dir(file), Host())
+        standing.queue = queue
         print_standing(standing, file, as_json)
     else:
         print_standing(control.standing_of_plan(Plan(file)), file, as_json)

@@ -31,11 +31,11 @@ def follow(store: Records, host: Host) -> control.Standing:
         while True:
             started = time.monotonic()
             try:
-                running = control.is_running(store.folder, host)
                 queue = control.queue_in_words(store.folder, host)
             except PoolgateError:  # a schedd that restarts brings DAGMan back
-                running, queue = True, "the schedd does not answer; still waiting"
-            if queue != said and not queue.startswith("jobs:"):
+                queue = "the schedd does not answer; still waiting"
+            running = bool(queue)
+            if running and queue != said and not queue.startswith("jobs:"):
                 console.print(printable(queue), markup=False)
             said = queue
             standing = control.standing_of_run(store, running)

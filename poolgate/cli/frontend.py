@@ -14,13 +14,16 @@ from poolgate.cli.options import (
     json_option,
     policy_option,
 )
-from poolgate.cli.output import print_json, print_table, waits_for
+from poolgate.cli.output import print_json, print_table, printable, waits_for
 from poolgate.condor.host import Host
 
 if TYPE_CHECKING:
     from poolgate.frontend.service import Cycle
 
 _POOLS = "the schedds, the collector and the entries"
+reason_option = click.option(
+    "--reason", default="", type=printable, metavar="TEXT", help="For `status` to show."
+)
 
 
 @click.group()
@@ -110,7 +113,7 @@ def _look() -> "Cycle":
 @click.argument("name", shell_complete=names.entries_and_sites)
 @click.option("--within", type=duration, help="Then jobs go back to the queue. Default: no limit.")
 @click.option("--wait", is_flag=True, help="Return when its last pilot has ended.")
-@click.option("--reason", default="", help="For `status` to show.")
+@reason_option
 @click.option("--end", is_flag=True, help="Send it pilots again.")
 @policy_option
 @dry_run_option
@@ -190,7 +193,7 @@ def switch(
 @click.option(
     "--from", "start", type=click.DateTime(["%Y-%m-%d %H:%M", "%Y-%m-%d"]), help="In local time."
 )
-@click.option("--reason", default="", help="For `status` to show.")
+@reason_option
 @click.option("--end", is_flag=True, help="End NAME's downtimes.")
 @policy_option
 @dry_run_option
@@ -216,6 +219,8 @@ def downtime(
             raise click.UsageError("name an entry or a site")
         found = read_downtimes(policy)
     else:
+        if start and not 2000 <= start.year < 3000:
+            raise click.UsageError(f"--from has the year {start.year}; check the date")
         begins = start.timestamp() if start else time.time()
         new = Downtime(name, begins, begins + seconds if seconds else None, reason)
         found = change_downtimes(policy, name, None if end else new, dry_run)

@@ -4,7 +4,7 @@ from poolgate.cli.options import current_policy, dry_run_option, policy_option
 from poolgate.cli.output import print_changes, waits_for
 from poolgate.cli.role_options import entry_option, pool_option, role_option, stands_for
 from poolgate.condor.host import Host
-from poolgate.deploy.roles import ROLES_WITH_MAPS, Role
+from poolgate.deploy.roles import Role
 
 
 @click.command()
@@ -30,6 +30,7 @@ def install(
       poolgate install --role ce --dry-run
     """
     from poolgate.deploy import install as deploy
+    from poolgate.deploy.publish import lists_used
     from poolgate.deploy.render import changes
     from poolgate.deploy.schedule import apply_schedule, is_scheduled, schedule_files
 
@@ -44,7 +45,7 @@ def install(
     print_changes(changed, dry_run, diff=dry_run)
     if not dry_run:
         click.echo(f"the {role} role is live")
-    if role in ROLES_WITH_MAPS and not schedule and not is_scheduled(host):
+    if lists_used(policy, role) and not schedule and not is_scheduled(host):
         click.echo(
             "note: lists expire unless `poolgate lists refresh --due` runs regularly; "
             "--schedule cron or --schedule systemd sets that up",

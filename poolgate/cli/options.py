@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from poolgate.policy.schema import Policy
 
 _POLICY = "poolgate.policy"
+_LONGEST_SECONDS = 100 * 365 * 86400  # a date far beyond could be stored, but never printed
 
 
 def _remember(context: click.Context, _: click.Parameter, value: Path | None) -> None:
@@ -33,7 +34,9 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
 def duration(text: str) -> int:
     from poolgate.policy.values import parse_duration
 
-    return parse_duration(text)
+    if (seconds := parse_duration(text)) > _LONGEST_SECONDS:
+        raise ValueError(f"{text!r} is over 100 years")
+    return seconds
 
 
 def names_policy() -> bool:

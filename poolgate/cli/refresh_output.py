@@ -10,6 +10,8 @@ def print_results(report: Report, dry_run: bool) -> None:
     for outcome in report.lists:
         change = f"+{len(outcome.added)} -{len(outcome.removed)}"
         state = change if outcome.added or outcome.removed else "unchanged"
+        if outcome.error and state == "unchanged":
+            state = "not refreshed"
         if outcome.changed:
             state = f"{change}, {len(outcome.changed)} with other accounts or groups"
         click.echo(f"{outcome.name}: {outcome.members} member(s), {state}")

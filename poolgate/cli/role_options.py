@@ -22,4 +22,6 @@ pool_option = click.option(
 
 def stands_for(role: str, entry: str | None, pool: str | None) -> str | None:
     """The one of those two options that goes with the role."""
-    return {"startd": entry, "central-manager": pool}.get(role)
+    if (entry and role != "startd") or (pool and role != "central-manager"):
+        raise click.UsageError("--entry goes with --role startd, and --pool with central-manager")
+    return entry or pool

@@ -48,7 +48,7 @@ def learn(quiet: bool, dry_run: bool, as_json: bool) -> None:
 
 
 @tags.command()
-@click.argument("text", default="")
+@click.argument("text", default="", type=printable)
 @policy_option
 @json_option
 def show(text: str, as_json: bool) -> None:

@@ -20,13 +20,12 @@ def watch_host(note: Note, host: Host) -> None:
     for each in (host, host.compute_element()):
         try:
             note.watch(*split_list(each.knob("LOCAL_CONFIG_DIR")))
-            lines = each.run("condor_config_val", "-config").splitlines()
+            sources = each.config_sources()
         except NoHTCondorError:
             continue
         except PoolgateError:  # the refresh will report it
             note.give_up()
             continue
-        sources = [line.strip() for line in lines if line.startswith("\t")]
         if any(source.endswith("|") for source in sources):  # a command's output
             note.give_up()
         note.watch(*sources)

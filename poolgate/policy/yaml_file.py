@@ -21,7 +21,7 @@ _TAG = "a leading ! makes a tag, so put the value in quotes"
 _HINTS = {
     r"(^|[:,[-]\s*)!": _TAG,
     r"\t": "use spaces, not tabs",
-    r"\u00a0": "the line has a no-break space, so retype it",
+    r"^```": "take out the ``` lines",
 }
 
 
@@ -78,9 +78,13 @@ class YamlFile:
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
         start = f"{self.path}:{marks[0] + 1}: not valid YAML"
         lines = content.decode(errors="replace").splitlines()
+        # Such a key is taken for text, so the parser stumbles only later.
+        for number, line in enumerate(lines[: marks[0] + 1], 1):
+            if re.match(r"[^#'\"]*[:-]\u00a0| *\u00a0", line):
+                return f"{self.path}:{number}: the line has a no-break space, so retype it"
         for pattern, hint in _HINTS.items():
             if any(re.search(pattern, lines[number]) for number in marks if number < len(lines)):
-                return f"{start}: {hint}"
+                return f"{start}: {hint} ({error.problem})"
         context = f" ({error.context}, from line {marks[1] + 1})" if marks[1:] else ""
         return f"{start}: {error.problem}{context}; check the indentation, brackets and quotes"
 

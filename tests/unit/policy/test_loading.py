@@ -144,6 +144,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("# Jörg".encode("latin-1"), "not UTF-8"),
         ("# nothing\n", "is empty"),
         ("a:\n  b: c\n  d:\u00a0e\n  f: g", "no-break space"),
+        ("a:\u00a0b\n\nc: d", "1: the line has a no-break space"),
+        ("```yaml\na: b\n```", "take out"),
         ("just words", "must be a section"),
     ],
     ids=lambda value: value[:9],
