@@ -16,10 +16,16 @@ def too_large(max_size: int) -> SourceError:
 
 
 def read_file(path: Path, max_size: int) -> bytes:
+    """In pieces, as read(max_size) would take that much memory, and a pipe has no size."""
     with path.open("rb") as file:
-        if path.stat().st_size > max_size or len(content := file.read(max_size + 1)) > max_size:
+        if path.stat().st_size > max_size:
             raise too_large(max_size)
-    return content
+        pieces, size = [], 0
+        while piece := file.read(2**20):
+            pieces.append(piece)
+            if (size := size + len(piece)) > max_size:
+                raise too_large(max_size)
+    return b"".join(pieces)
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:

@@ -52,7 +52,7 @@ def _iam(get_page: GetPage) -> Iterator[Person]:
 
 def _voms_admin(get_page: GetPage, is_ban: bool) -> Iterator[Person]:
     for user in all_rows(get_page, 0, {"pageSize": VOMS_PAGE}, "result", "count"):
-        if "suspended" not in user and not is_ban:
+        if not is_ban and not isinstance(user.get("suspended"), bool):
             raise SourceError(
                 "VOMS Admin hides who is suspended from this certificate; "
                 "ask the VO to let it read personal information"

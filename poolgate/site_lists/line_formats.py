@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from poolgate.site_lists.listing import USERNAME, Listing, SourceError, is_token, parse_member
 from poolgate.text.dn import MAX_LENGTH, is_simple, looks_like_dn
 
 MAX_PROBLEMS = 1000
+MAX_LINE = 100_000
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*+)"|'([^']*)'""")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _FQAN = re.compile(r"/[^=/]+(/|$)")
@@ -18,11 +20,22 @@ def lines_of(text: str) -> Iterator[tuple[int, str]]:
     """Each line that says something, with its number."""
     if "\r" in text:  # not splitlines(), which also breaks at characters that a DN may hold
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    for number, raw in enumerate(text.split("\n"), 1):
+    for number, raw in enumerate(chain.from_iterable(_blocks(text)), 1):
         # Files joined with cat have byte order marks in the middle.
         line = raw.lstrip("\ufeff").strip()
         if line and line[0] != "#":
+            if len(line) > MAX_LINE:
+                raise SourceError(f"line {number} has over {MAX_LINE} characters; is this a list?")
             yield number, line
+
+
+def _blocks(text: str) -> Iterator[list[str]]:
+    """Split at once, a file of short lines would take twenty times its size."""
+    start = 0
+    while (end := text.find("\n", start + 2**16)) >= 0:
+        yield text[start:end].split("\n")
+        start = end + 1
+    yield text[start:].split("\n")
 
 
 def without_comment(text: str) -> str:
@@ -93,6 +106,8 @@ def _plain_field(line: str) -> str:
         line = line[: comment.start()].rstrip()
     if (line[-1] in ',;"' and line.count('"') != 2) or _SECOND_DN.search(line):
         raise ValueError("expected one member a line; quote a DN that is really written so")
+    if is_token(line) and line.count(",") > 1:
+        raise ValueError("a third column follows the subject; quote a subject that has a comma")
     return line
 
 

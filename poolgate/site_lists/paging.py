@@ -29,6 +29,8 @@ def all_rows(
     start = 0
     for pages_left in reversed(range(MAX_PAGES)):
         page = read_json(get_page({"startIndex": first + start, **size}))
+        if type(page[total_key]) is not int:
+            raise SourceError(f"the reply's {total_key} is not a whole number")
         if total not in (None, page[total_key]):
             raise SourceError(_CHANGED)
         total, rows, before = page[total_key], page.get(rows_key) or [], len(found)

@@ -18,6 +18,8 @@ from poolgate.site_lists.listing import Listing, SourceError
 from poolgate.site_lists.sources import Reading, SourceReader, describe, is_own_word, origin_of
 from poolgate.site_lists.store import Status, Store
 
+_NO_MEMORY = "there is too little memory for it"
+
 
 @dataclass
 class Outcome:
@@ -79,9 +81,9 @@ class Refresher:
             try:
                 with nullcontext() if self.dry_run else locked(self.store.state_dir):
                     outcome = self._commit(name, done.result())
-            except (OSError, PoolgateError) as error:
+            except (OSError, PoolgateError, MemoryError) as error:
                 kept = 0 if done.exception() else done.result().last.count
-                outcome = Outcome(name, kept, error=str(error))
+                outcome = Outcome(name, kept, error=str(error) or _NO_MEMORY)
             if outcome:
                 yield outcome
             else:
@@ -101,7 +103,7 @@ class Refresher:
                 reason = getattr(error, "strerror", None) if own_file else error
                 attempt.errors.append(f"{describe(source)}: {reason}")
             except MemoryError:
-                attempt.errors.append(f"{describe(source)}: there is too little memory to read it")
+                attempt.errors.append(f"{describe(source)}: {_NO_MEMORY}")
         return attempt
 
     def _try_source(self, name: str, source: str | Path, attempt: _Attempt) -> None:

@@ -19,6 +19,7 @@ from poolgate.policy.lists import ListSpec
 from poolgate.site_lists.guard import Change
 from poolgate.site_lists.listing import Listing
 from poolgate.site_lists.sources import Reading
+from poolgate.text.lines import append_lines
 
 FORMAT_VERSION = 1
 _EXPIRY_STEPS = 20
@@ -109,9 +110,7 @@ class Store:
         size = path.stat().st_size if path.exists() else 0
         try:
             with path.open("ab+") as log:
-                # A crash may have cut the last entry short.
-                torn = size and os.pread(log.fileno(), 1, size - 1) != b"\n"
-                log.write((b"\n" if torn else b"") + line.encode() + b"\n")
+                append_lines(log, line.encode() + b"\n")
             yield
         except OSError as error:
             with suppress(OSError):

@@ -39,7 +39,7 @@ _NAMES = {
     for names in re.split(r"[|\n]", _ATTRIBUTES)
     for alias in names.split()
 }
-_TYPE = "(?i:{}|(?:oid\\.)?[0-2](?:\\.[0-9]+){{2,}})".format("|".join(filter(str.isalnum, _NAMES)))
+_TYPE = "(?ai:{}|(?:oid\\.)?[0-2](?:\\.[0-9]+){{2,}})".format("|".join(filter(str.isalnum, _NAMES)))
 _SEPARATOR = re.compile(rf"(?<!\\)([/+])({_TYPE})=")
 _SLASH_ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\([/+])")
 _NEEDS_ESCAPE = re.compile(

@@ -336,6 +336,7 @@ def test_a_group_is_exactly_that_group(workspace, web):
             lambda start: {"totalResults": 9 - start, "Resources": [iam_user(start)]},
             "changed while",
         ),
+        (lambda start: {"totalResults": "9"}, "totalResults is not a whole number"),
         (lambda start: {"totalResults": -1}, "changed while"),
         (lambda start: {"totalResults": 10_001, "Resources": [iam_user(0)]}, "over 10000 pages"),
         (lambda start: {"error": "unauthorized"}, "not shaped like iam-scim"),
@@ -373,6 +374,8 @@ def test_voms_admin_is_paged_from_zero_without_suspended_people_or_certificates(
     for user in users:
         del user["fqans"]
     assert "lost their groups" in workspace.refresh(status=1).stderr
+    users[0]["suspended"] = None
+    assert "hides who is suspended" in workspace.refresh(status=1).stderr
     del users[0]["suspended"]
     assert "hides who is suspended" in workspace.refresh(status=1).stderr
 

@@ -23,6 +23,7 @@ JO = "/DC=org/CN=Jo Lee"
         ("/O=Acme, Inc./CN=x", "/O=Acme, Inc./CN=x"),
         (" j.lee  # note", "j.lee"),
         ("jo@example.org", "jo@example.org"),
+        ('"https://iam.test/,a,b"', "https://iam.test/,a,b"),
         ("https://iam.test/, 1f-2e", "https://iam.test/,1f-2e"),
         ("https://iam.test/ 1f-2e", "https://iam.test/,1f-2e"),
     ],
@@ -51,6 +52,8 @@ def test_plain_lines(line, member):
         ('"/DC=org/*"', "patterns"),
         ("/DC=org/OU=*/CN=Jo", "patterns"),
         (f"{JO},/cms/Role=NULL", "the DN alone"),
+        ("https://iam.test/,1f,checked", "third column"),
+        ("\u017fN=Lee", "not an attribute"),
         ("https://iam.test/", "ISSUER,SUBJECT"),
     ],
 )
@@ -113,3 +116,25 @@ def test_no_line_is_silently_dropped(text):
 def test_another_encoding_is_refused_by_name(encoding):
     with pytest.raises(SourceError, match="save the file as UTF-8"):
         decode("/CN=Jörg\n".encode(encoding))
+
+
+def test_lines_keep_their_numbers_in_a_long_file():
+    said = list(lines_of("".join(f"{number}\n\n" for number in range(1, 60_000, 2))))
+    assert said == [(number, str(number)) for number in range(1, 60_000, 2)]
+
+
+@pytest.mark.parametrize(
+    ("most", "one_more", "cause"),
+    [("x y\n" * 1000, "x y", "over 1000 lines"), ("x" * 100_000, "x", "line 2 has over 100000")],
+    ids=["bad lines", "long line"],
+)
+def test_past_a_limit_the_whole_list_is_refused(most, one_more, cause):
+    assert read_plain(f"alice\n{most}").members == ["alice"]
+    with pytest.raises(SourceError, match=cause):
+        read_plain(f"alice\n{most}{one_more}")
+
+
+def test_a_dn_may_have_4096_characters():
+    listing = read_plain(f"/CN={'a' * 4092}\n/CN={'b' * 4093}")
+    assert [len(member) for member in listing.members] == [4096]
+    assert "at most 4096" in listing.problems[0]

@@ -32,6 +32,13 @@ def test_a_missing_or_oversized_file_keeps_the_list(local):
     assert local.members() == dns(30)
 
 
+def test_max_size_bounds_an_endless_file_and_reserves_no_memory(local):
+    local.policy(lists={"users": {"source": "/dev/zero", "max_size": "1MB"}})
+    assert "larger than max_size" in local.refresh(status=1).stderr
+    local.policy(lists={"users": {"source": "users.txt", "max_size": "1000GB"}})
+    local.refresh()
+
+
 def test_a_bad_line_is_reported_until_it_is_mended_and_the_rest_applies(local):
     local.write("users.txt", "alice\nbob smith\n alice \n")
     for _ in range(2):
