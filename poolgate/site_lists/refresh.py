@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from poolgate.errors import PoolgateError
-from poolgate.files import locked
+from poolgate.files import locked, may_use_reserve
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.bounds import in_background
 from poolgate.site_lists.former import former_people
@@ -168,6 +168,10 @@ class Refresher:
             if not attempt.reading:  # what is stored is now no source's own content
                 status.reading = Reading()
         if not self.dry_run:
-            with self.store.logged(name, attempt.change):
-                self.store.save(name, status, new)
+            self._store(name, status, attempt)
         return status
+
+    @may_use_reserve
+    def _store(self, name: str, status: Status, attempt: _Attempt) -> None:
+        with self.store.logged(name, attempt.change):
+            self.store.save(name, status, attempt.listing)
