@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from poolgate.policy.schema import Policy
 from poolgate.site_lists.listing import is_dn, parse_member
+from poolgate.site_lists.near_misses import near_misses
 from poolgate.site_lists.people import CE_DOMAIN, stored_people
 from poolgate.site_lists.store import Store
-from poolgate.text.dn import near_miss
 
 MAX_NEAR_MISSES = 5
 
@@ -41,12 +41,10 @@ class Directory:
 
 
 def _near_misses(person: set[str], members: list[str]) -> list[str]:
+    names = [name for name in sorted(person) if not name.endswith(CE_DOMAIN)]
     found = [
         f"{member} is listed, but {name} is not: {how}"
-        for name in sorted(person)
-        if not name.endswith(CE_DOMAIN)
-        for member in members
-        if (how := near_miss(name, member))
+        for name, member, how in near_misses(names, members)
     ]
     return found[:MAX_NEAR_MISSES]
 

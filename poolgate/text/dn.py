@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 import math
 import re
-import unicodedata
 from functools import lru_cache
 from typing import NewType
 
@@ -105,27 +104,6 @@ def _reads_as(text: str, dn: DN) -> bool:
         return _canonical(_read_slash_form(text)) == dn
     except ValueError:
         return False
-
-
-def near_miss(wanted: str, member: str) -> str | None:
-    """How two different names differ, if a person might take them for the same."""
-    if wanted.startswith(member + "/CN=") or member.startswith(wanted + "/CN="):
-        return "one has a further CN at the end; list the certificate's subject, not a proxy's"
-    if wanted.casefold() == member.casefold():
-        return "they differ in upper and lower case"
-    if _skeleton(wanted) == _skeleton(member):
-        return "they differ in spaces, accents or punctuation"
-    if len(wanted) == len(member) and sorted(wanted.split("/")) == sorted(member.split("/")):
-        return "their parts are in another order"
-    if wanted.startswith(member) and "/CN=" in member and "/" not in wanted[len(member) :]:
-        return "the listed one ends earlier"
-    if member.startswith(wanted) and "/CN=" in wanted and "/" not in member[len(wanted) :]:
-        return "the listed one goes on"
-    return None
-
-
-def _skeleton(text: str) -> str:
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).casefold())
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ from cryptography.x509.oid import NameOID
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poolgate.text.dn import near_miss, parse_dn, spellings
+from poolgate.text.dn import parse_dn, spellings
 
 OIDS = {"CN": NameOID.COMMON_NAME, "OU": NameOID.ORGANIZATIONAL_UNIT_NAME, "UID": NameOID.USER_ID}
 pieces = st.sampled_from([*'ab0 ,+/\\"#=;<ü$', "/CN=", "+UID=", "\\x41", "x41", "\\/"])
@@ -96,19 +96,3 @@ def test_any_text_is_a_stable_dn_or_a_value_error(text):
     except ValueError:
         return
     assert parse_dn(dn) == dn
-
-
-@pytest.mark.parametrize(
-    ("listed", "how"),
-    [
-        ("/DC=x/CN=jo lee", "case"),
-        ("/DC=x/CN=Jo  Lée", "spaces"),
-        ("/DC=x/CN=Jo Lee/CN=12345", "further CN"),
-        ("/CN=Jo Lee/DC=x", "order"),
-        ("/DC=x/CN=Jo Lee jlee", "goes on"),
-        ("/DC=x/CN=Jo", "ends earlier"),
-    ],
-)
-def test_near_misses(listed, how):
-    assert how in near_miss("/DC=x/CN=Jo Lee", listed)
-    assert near_miss("/DC=x/CN=Al Kim", listed) is None
