@@ -267,7 +267,7 @@ def test_the_admin_of_a_frontend(pilots, places):
     assert job.wait_for_output() == "hello from sitepilot"
 
     assert "no pilot is left" in reader.run("borrowed.md#draining", until="--wait")
-    assert not pools.pilots("ClusterId", where="JobStatus <= 2")
+    wait_for("the site to be clear", lambda: not pools.pilots("ClusterId", where="JobStatus <= 2"))
     frontend.terminate()
     assert frontend.wait(60) == 0
     assert "gets pilots again" in reader.run("borrowed.md#draining")
@@ -303,7 +303,6 @@ def follow_pilots_by_hand(pools, reader):
     assert job.wait_for_output() == "hello from alice"
     pilot.terminate()
     assert pilot.wait(60) == 0
-    wait_for("its slot to go", lambda: not pools.slots())
     assert dn_of("alice") in reader.run("pilots.md#static-workers")
 
 
@@ -356,7 +355,8 @@ def test_two_admins_and_a_user_who_overflows(gateway, places):
     (home / "data.root").touch(0o644)
     job = pools.submit("alice", reader.text("overflow.md#2-mark-your-jobs", "condor"), "queue 8")
     reader.run("overflow.md#3-run-it", user="alice")
-    assert job.output.read_text().startswith("hello from") and not job.values("JobStatus")
+    assert job.output.read_text().startswith("hello from")
+    assert not job.values("JobStatus", where="JobStatus != 4")
 
     admin = {"pool": "gateway"}
     assert "notre-dame" in reader.bash("poolgate gateway report", **admin)

@@ -16,3 +16,8 @@ def test_links_and_named_files_exist(page):
     for code in inline_code(page):
         if re.fullmatch(r"(packaging|examples|docs|tests|benchmarks)/[a-z_/.-]*", code):
             assert (CHECKOUT / code).exists(), code
+
+
+def test_the_readme_leads_to_every_page():
+    reached = {urlsplit(link).path.removeprefix("docs/") for link in links("README.md")}
+    assert set(PAGES) - reached == {"README.md"}
