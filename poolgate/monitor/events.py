@@ -1,7 +1,10 @@
 """Changes of slots and pilots, cores by group, and power, as JSON lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from poolgate.files import make_folder
 from poolgate.monitor.power import read_power
@@ -11,62 +14,89 @@ from poolgate.startd_hooks.worker import json_lines
 from poolgate.startd_hooks.worker.clauses import BACKGROUND_SLOT, PHASE
 
 Record = dict[str, object]
-Row = dict[str, str]
+
+
+class _Slot(NamedTuple):
+    host: str
+    state: str | None
+    flags: tuple[tuple[str, str], ...]  # those that it defines, with their values
+
+
+class _Pilot(NamedTuple):
+    entry: str
+    host: str
+    phase: str
+
+
+_ABSENT = _Slot("", None, ())
 
 
 class Events:
     """The first look reports every slot, as coming from nothing."""
 
     def __init__(self) -> None:
-        self._slots: dict[str, Row] = {}
-        self._pilots: dict[str, Row] = {}
+        self._slots: dict[str, _Slot] = {}
+        self._pilots: dict[str, _Pilot] = {}
 
     def write(self, look: Look, folder: Path) -> None:
-        if look.slot_rows is None:  # a collector that is down says nothing of its slots
+        if look.slot_lines is None:  # a collector that is down says nothing of its slots
             return
-        settings, names = look.policy.monitor, slots.columns(look.policy, for_events=True)
-        rows = [dict(zip(names, row, strict=True)) for row in look.slot_rows]
-        now = {row["Name"]: row for row in rows}
-        pilots = {
-            row["PoolgatePilot"]: row
-            for row in rows
-            if row["SlotType"] == "Partitionable"
-            and row[PHASE] != slots.UNDEFINED
-            and row[BACKGROUND_SLOT] != "true"
-        }
+        now, pilots = _read(look)
         groups = (look.report.cores_by_group or {}).items()
-        records = [
-            *_slot_changes(self._slots, now, settings.flags),
-            *_phase_changes(self._pilots, pilots),
-            *({"event": "cores", "group": group, "cores": cores} for group, cores in groups),
-        ]
+        records = chain(
+            _slot_changes(self._slots, now, look.policy.monitor.flags),
+            _phase_changes(self._pilots, pilots),
+            ({"event": "cores", "group": group, "cores": cores} for group, cores in groups),
+        )
         make_folder(folder)
         json_lines.append(folder / "pool.jsonl", records)
         self._slots, self._pilots = now, pilots  # only now, so that a full disk loses no change
 
     def write_power(self, look: Look, folder: Path) -> None:
-        hosts = {row["Machine"] for row in self._slots.values()}
+        hosts = {slot.host for slot in self._slots.values()}
         json_lines.append(folder / "power.jsonl", read_power(look.policy.monitor, hosts, look.host))
 
 
-def _slot_changes(old: dict[str, Row], new: dict[str, Row], flags: list[str]) -> Iterator[Record]:
-    for name in sorted(old.keys() | new.keys()):
-        before, after = old.get(name, {}), new.get(name, {})
-        where = {"slot": name, "host": (after or before)["Machine"]}
-        was, state = (f"{r['State']}/{r['Activity']}" if r else None for r in (before, after))
-        if was != state:
-            yield {"event": "slot", **where, "from": was, "to": state}
-        for flag in flags if after else ():
-            values = [None if (v := r.get(flag)) == slots.UNDEFINED else v for r in (before, after)]
-            if values[0] != values[1]:
-                yield {"event": "flag", **where, "flag": flag, "from": values[0], "to": values[1]}
+def _read(look: Look) -> tuple[dict[str, _Slot], dict[str, _Pilot]]:
+    flags = look.policy.monitor.flags
+
+    @cache  # a host's slots are mostly alike, and then share one
+    def slot(host: str, state: str, activity: str, *values: str) -> _Slot:
+        defined = (pair for pair in zip(flags, values, strict=True) if pair[1] != slots.UNDEFINED)
+        return _Slot(host, f"{state}/{activity}", tuple(defined))
+
+    found, pilots = {}, {}
+    of_pilots = ("SlotType", BACKGROUND_SLOT, "PoolgatePilot", "GLIDEIN_Entry_Name", PHASE)
+    rows = slots.rows(look, "Name", *of_pilots, "Machine", "State", "Activity", *flags)
+    for name, kind, behind, pilot, entry, phase, host, *rest in rows:
+        found[name] = slot(host, *rest)
+        if kind == "Partitionable" and phase != slots.UNDEFINED and behind != "true":
+            pilots[pilot] = _Pilot(entry, host, phase)
+    return found, pilots
 
 
-def _phase_changes(old: dict[str, Row], new: dict[str, Row]) -> Iterator[Record]:
+def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+
+
+def _slot_changes(
+    old: dict[str, _Slot], new: dict[str, _Slot], flags: list[str]
+) -> Iterator[Record]:
+    for name in _changed(old, new):
+        before, after = old.get(name, _ABSENT), new.get(name, _ABSENT)
+        where = {"slot": name, "host": after.host or before.host}
+        if before.state != after.state:
+            yield {"event": "slot", **where, "from": before.state, "to": after.state}
+        for flag in flags if name in new else ():
+            was, value = dict(before.flags).get(flag), dict(after.flags).get(flag)
+            if was != value:
+                yield {"event": "flag", **where, "flag": flag, "from": was, "to": value}
+
+
+def _phase_changes(old: dict[str, _Pilot], new: dict[str, _Pilot]) -> Iterator[Record]:
     """A pilot that has left the pool is dead."""
-    for name in sorted(old.keys() | new.keys()):
-        row = new.get(name) or old[name]
-        was, phase = old.get(name, {}).get(PHASE), new.get(name, {}).get(PHASE, "dead")
-        if was != phase:
-            where = {"pilot": name, "entry": row["GLIDEIN_Entry_Name"], "host": row["Machine"]}
-            yield {"event": "phase", **where, "from": was, "to": phase}
+    for name in _changed(old, new):
+        pilot = new.get(name) or old[name]._replace(phase="dead")
+        if (was := old[name].phase if name in old else None) != pilot.phase:
+            where = {"pilot": name, "entry": pilot.entry, "host": pilot.host}
+            yield {"event": "phase", **where, "from": was, "to": pilot.phase}

@@ -23,7 +23,7 @@ class Look:
     host: Host
     report: Report
     for_events: bool = False
-    slot_rows: list[list[str]] | None = None  # only for events
+    slot_lines: list[str] | None = None  # see slots.rows()
     _memo: Memo = field(default_factory=Memo)
 
     @property

@@ -1,6 +1,7 @@
 """The schedds' jobs, the routes' share of them, and whether the routes' far ends answer."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 
 from poolgate.condor.guard import evaluate
 from poolgate.monitor.report import Jobs, RouteState
@@ -9,9 +10,18 @@ from poolgate.monitor.sources.look import Look
 from poolgate.router import routes
 
 _THREADS = 32
-_STATUS = {1: "idle", 2: "running", 5: "held", 6: "running", 7: "running"}
+_STATUS: dict[object, str] = {1: "idle", 2: "running", 5: "held", 6: "running", 7: "running"}
 _IS_LOST = "GridResourceUnavailableTime"
 _GROUPED_BY = f"JobStatus,{routes.ROUTE},RoutedBy,{_IS_LOST}"
+
+
+@dataclass
+class _Queue:
+    name: str
+    knobs: dict[str, str]
+    own: Jobs = field(default_factory=Jobs)
+    routed: dict[str, Jobs] = field(default_factory=dict)
+    lost: set[str] = field(default_factory=set)  # routes whose jobs cannot reach the far end
 
 
 def read(look: Look) -> None:
@@ -25,13 +35,7 @@ def read(look: Look) -> None:
     ends = {route.grid_resource for route in policy.routes.values() if route.grid_resource}
     with ThreadPoolExecutor(_THREADS) as threads:
         queues = threads.map(lambda schedd: _read_queue(look, schedd), schedds)
-        faults = dict(
-            zip(
-                ends,
-                threads.map(lambda end: fault_of(look.host, *end.split()[1:]), ends),
-                strict=True,
-            )
-        )
+        faults = dict(threads.map(lambda end: (end, fault_of(look.host, *end.split()[1:])), ends))
         found = dict(queues)
     lost: set[str] = set()
     for schedd, queue in found.items():
@@ -53,14 +57,6 @@ def read(look: Look) -> None:
             report.note("warning", "routes", f"route {name}", f"{state.jobs.held} job(s) are held")
 
 
-class _Queue:
-    def __init__(self, name: str, knobs: dict[str, str]) -> None:
-        self.name, self.knobs = name, knobs
-        self.own = Jobs()
-        self.routed: dict[str, Jobs] = {}
-        self.lost: set[str] = set()
-
-
 def _read_queue(look: Look, schedd: str | None) -> tuple[str, _Queue | None]:
     name = schedd or look.own_schedd()
     if (knobs := look.live_knobs("schedd", schedd)) is None:
@@ -75,7 +71,7 @@ def _read_queue(look: Look, schedd: str | None) -> tuple[str, _Queue | None]:
         return name, None
     queue = _Queue(name, knobs)
     for group in groups:
-        route, kind = group.get(routes.ROUTE.lower()), _STATUS.get(group.get("jobstatus"))  # type: ignore[call-overload]
+        route, kind = group.get(routes.ROUTE.lower()), _STATUS.get(group.get("jobstatus"))
         if route not in look.policy.routes or "routedby" not in group:
             route = None
         if kind:

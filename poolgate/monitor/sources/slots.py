@@ -2,6 +2,8 @@
 
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from operator import itemgetter
 
 from poolgate.monitor.report import Pilots, Speed
 from poolgate.monitor.sources.look import Look
@@ -19,9 +21,18 @@ _STATES = ("Owner", "Unclaimed", "Matched", "Claimed", "Preempting", "Backfill",
 MAX_GROUPS, MAX_SCHEDDS = 50, 20
 
 
-def columns(policy: Policy, for_events: bool) -> list[str]:
-    extra = [*EVENT_COLUMNS, *policy.monitor.flags] if for_events else []
-    return [*COLUMNS, policy.monitor.speed_attribute, *extra]
+def _columns(look: Look) -> list[str]:
+    settings = look.policy.monitor
+    extra = [*EVENT_COLUMNS, *settings.flags] if look.for_events else []
+    return [*COLUMNS, settings.speed_attribute, *extra]
+
+
+def rows(look: Look, *names: str) -> Iterator[tuple[str, ...]]:
+    """These values of each slot. One at a time, as a large pool's rows would fill the memory."""
+    columns = _columns(look)
+    pick = itemgetter(*map(columns.index, names))
+    split = (line.split("\t") for line in look.slot_lines or ())
+    return (pick(row) for row in split if len(row) == len(columns))
 
 
 def read(look: Look) -> None:
@@ -31,23 +42,24 @@ def read(look: Look) -> None:
     if not (policy.has_pilots or policy.pyglidein or policy.monitor.events):
         look.ask("collector", look.pool.started)
         return
-    names = columns(policy, look.for_events)
-    lines = look.ask("collector", lambda: look.pool.slot_lines(*names))
+    lines = look.slot_lines = look.ask("collector", lambda: look.pool.slot_lines(*_columns(look)))
     if lines is None:
         return
     if "," in look.pool.address:
         for collector in set(look.pool.address.split(",")) - set(look.pool.collectors()):
             report.note("warning", "daemons", f"collector {collector}", "does not answer")
-    rows = [row for line in lines if len(row := line.split("\t")) == len(names)]
-    look.slot_rows = rows if look.for_events else None
+    _count(look)
+
+
+def _count(look: Look) -> None:
+    policy, report = look.policy, look.report
     known = [*policy.entries, *["overflow"] * bool(policy.overflow)]
     pilots = {name: Pilots() for name in known}
     states, groups = Counter(dict.fromkeys(_STATES, 0)), Counter[str]()
-    if odd := len(lines) - len(rows):  # with a tab in a value
-        states[OTHER] = odd
     scores: dict[str, list[float]] = defaultdict(list)
     schedds: dict[str, Counter[str]] = defaultdict(Counter)
-    for kind, state, activity, cpus, usage, group, schedd, name, phase, behind, score, *_ in rows:
+    slots = rows(look, *COLUMNS, policy.monitor.speed_attribute)
+    for kind, state, activity, cpus, usage, group, schedd, name, phase, behind, score in slots:
         states[state if state in _STATES else OTHER] += 1
         cores, is_claimed = int(_number(cpus)), state == "Claimed" and kind != "Partitionable"
         if is_claimed:
@@ -68,6 +80,8 @@ def read(look: Look) -> None:
             own.claimed_cores += cores
             own.used_cores += min(_number(usage), cores)
             schedds[entry][schedd] += activity != "Idle"
+    if odd := len(look.slot_lines or ()) - states.total():  # with a tab in a value
+        states[OTHER] += odd
     for name, own in pilots.items():
         own.used_cores = round(own.used_cores, 2)
         own.jobs_by_schedd = _largest(+schedds[name], MAX_SCHEDDS)
