@@ -93,6 +93,13 @@ def test_the_first_run_says_what_to_ask_for(gateway):
         assert reason in failures("bob", "--token", token)["token for calling home"]
     assert gateway.at_gateway("Owner") == []
 
+    # As HTCondor 23.0, which opens no token through a link.
+    ping, real = gateway.bed.root / "condor_ping", f"{gateway.bed.installation.tools}/condor_ping"
+    ping.write_text(f'#!/bin/sh\ntest -L "$_CONDOR_SEC_TOKEN_DIRECTORY"/* || exec {real} "$@"\n')
+    ping.chmod(0o755)
+    path = f"{ping.parent}:{gateway.bed.environment('submit')['PATH']}"
+    gateway.poolgate("overflow", "check", user="alice", env={"PATH": path})
+
 
 def test_stopping_withdraws_queued_pilots_and_lets_jobs_finish(gateway):
     gateway.institutions["notre-dame"] |= {"max_running_per_user": 1, "max_idle_per_user": 2}

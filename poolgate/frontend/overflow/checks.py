@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 import time
 import uuid
@@ -107,7 +108,7 @@ class Checks:
         if _LOOPBACK.match(address) and not _LOOPBACK.match(settings.pool):
             raise PoolgateError(f"pilots cannot reach {address}; give its name with --collector")
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "token").symlink_to(token_path(settings))
+            shutil.copy(token_path(settings), Path(folder, "token"))  # 23.0 opens no link to one
             as_pilot = self._host.with_knobs(
                 SEC_TOKEN_DIRECTORY=folder,
                 SEC_TOKEN_SYSTEM_DIRECTORY=folder,
