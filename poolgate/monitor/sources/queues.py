@@ -87,10 +87,8 @@ def _read_limits(look: Look, name: str, state: RouteState, queues: list[_Queue])
     knobs = routes.Knobs.of(name, look.policy.routes[name])
     state.is_on, state.at_limit = False, []
     for queue in queues:
-        jobs = state.by_schedd[queue.name]
-        is_on = evaluate(routes.expand(" && ".join(knobs.switches), queue.knobs), {}) is True
+        jobs, is_on = state.by_schedd[queue.name], evaluate(knobs.is_on(queue.knobs), {}) is True
         state.is_on |= is_on
-        for limit, count in (("max_jobs", jobs.total), ("max_idle_jobs", jobs.idle + jobs.held)):
-            is_full = f"{count} >= {routes.expand(getattr(knobs, limit), queue.knobs)}"
-            if is_on and evaluate(is_full, {}) is True and limit not in state.at_limit:
-                state.at_limit.append(limit)
+        for limit in knobs.limits(queue.knobs, jobs.total, jobs.running):
+            if is_on and limit.is_reached and limit.name not in state.at_limit:
+                state.at_limit.append(limit.name)
