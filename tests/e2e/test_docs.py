@@ -93,8 +93,10 @@ def newcomer(root, places):
 
 @follows("testbed.md")
 def test_trying_the_testbed(newcomer):
-    said = newcomer.run("testbed.md", until="explain")
-    assert re.search(r"route lpc \(T3_US_FNALLPC\): (will be )?routed", said)
+    newcomer.run("testbed.md", until="condor_submit")
+    schedd = Testbed(newcomer.root / "bed").host("submit")
+    wait_for("the router", lambda: schedd.has_job("RoutedFromJobId isnt undefined"))
+    assert "route lpc (T3_US_FNALLPC): routed" in newcomer.run("testbed.md", until="explain")
     assert "Total for all users" in newcomer.run("testbed.md")
     assert not (newcomer.root / "bed").exists()
     assert_all_followed(newcomer)
