@@ -8,6 +8,7 @@ from base64 import urlsafe_b64encode
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from hashlib import sha1
 from ipaddress import ip_address
 from pathlib import Path
@@ -55,10 +56,11 @@ class Certificate:
         return _issue(subject, self, x509.SubjectAlternativeName(names))
 
     def issue_proxy(self, subject: x509.Name) -> "Certificate":
-        user = _issue(subject, self, x509.BasicConstraints(ca=False, path_length=None))
+        user_key, proxy_key = _keys_of(subject)
+        user = _issue(subject, self, x509.BasicConstraints(ca=False, path_length=None), user_key)
         serial = x509.NameAttribute(NameOID.COMMON_NAME, str(uuid.uuid4().int % 10**9))
         name = x509.Name([*subject.rdns, x509.RelativeDistinguishedName([serial])])
-        proxy = _issue(name, user, _PROXY)
+        proxy = _issue(name, user, _PROXY, proxy_key)
         return Certificate(proxy.key, proxy.chain + user.chain)
 
     def pem(self) -> bytes:
@@ -75,10 +77,23 @@ class Certificate:
         (folder / f"{digest[3::-1].hex()}.0").write_bytes(pem)
 
 
+def _new_key() -> rsa.RSAPrivateKey:
+    return rsa.generate_private_key(65537, 2048)
+
+
+@cache
+def _keys_of(person: x509.Name) -> tuple[rsa.RSAPrivateKey, rsa.RSAPrivateKey]:
+    """Making keys is most of the cost of a testbed, and the tests make hundreds."""
+    return _new_key(), _new_key()
+
+
 def _issue(
-    subject: x509.Name, issuer: Certificate | None, extension: x509.ExtensionType
+    subject: x509.Name,
+    issuer: Certificate | None,
+    extension: x509.ExtensionType,
+    key: rsa.RSAPrivateKey | None = None,
 ) -> Certificate:
-    key = rsa.generate_private_key(65537, 2048)
+    key = key or _new_key()
     signing_key = issuer.key if issuer else key
     now = datetime.now(UTC)
     usage = x509.KeyUsage(True, False, True, False, False, not issuer, not issuer, False, False)
