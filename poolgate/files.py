@@ -61,7 +61,9 @@ def may_use_reserve(write: Callable[P, None]) -> Callable[P, None]:
 
 
 @may_use_reserve
-def write_whole(path: Path, content: str | list[bytes] | Path, mtime: int | None = None) -> None:
+def write_whole(
+    path: Path, content: str | list[bytes] | Path, mtime: int | None = None, mode: int = 0o644
+) -> None:
     """`content` is text, chunks of bytes, or the target of a link. Callers hold the lock."""
     make_folder(path.parent)
     # HTCondor skips dot files in config.d. A fixed name means that crashes leave no pile.
@@ -71,8 +73,8 @@ def write_whole(path: Path, content: str | list[bytes] | Path, mtime: int | None
         if isinstance(content, Path):
             draft.symlink_to(content)
         else:
-            with draft.open("xb") as file:
-                os.fchmod(file.fileno(), 0o644)
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                os.fchmod(file.fileno(), mode)
                 file.writelines([content.encode()] if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())

@@ -5,18 +5,20 @@ from hashlib import sha256
 from importlib.metadata import version as package_version
 from pathlib import Path
 
-from poolgate.condor.host import Host
+from poolgate.condor.host import Host, split_list
 from poolgate.deploy import queue
 from poolgate.deploy.roles import Role, host_for, installed_version
 from poolgate.deploy.stops import read_stops
 from poolgate.errors import PoolgateError
-from poolgate.files import read_state, write_state
+from poolgate.files import RESERVE, keep_reserve, read_state, write_state
 from poolgate.policy.schema import Policy
 from poolgate.router.ce import build_ce_map
 from poolgate.router.gateway import build_gateway_map, gateway_lists
 from poolgate.router.schedd_map import allow_lists, build_schedd_map, group_lists
 from poolgate.router.tags.store import read_learnt
 from poolgate.site_lists.store import Store
+
+_LEAST_RESERVE = 2**20
 
 
 @dataclass
@@ -93,13 +95,12 @@ class Publisher:
         read = {name: status for name, status in statuses.items() if status.digest}
         expiry = self._expiry({n: s.expires(policy.all_lists[n]) for n, s in read.items()})
         setting = self._host_setting()
+        super_users = split_list(self._host.knob("QUEUE_SUPER_USERS")) if role == "ce" else []
         digests = [status.digest for status in read.values()]
         stops = read_stops(policy) if role == "gateway" else []
         learnt = read_learnt(policy.state_dir) if role == "schedd" and policy.tagging else {}
-        inputs = repr(
-            (package_version("poolgate"), policy, digests, expiry, setting, stops, learnt)
-        )
-        inputs = sha256(inputs.encode()).hexdigest()
+        sources = (policy, digests, expiry, setting, super_users, stops, learnt)
+        inputs = sha256(repr((package_version("poolgate"), *sources)).encode()).hexdigest()
         record = self._read_record()
         intact = record.size_and_mtime == _size_and_mtime(self._map)
         if record.inputs == inputs and intact:
@@ -111,7 +112,12 @@ class Publisher:
             file = build_gateway_map(policy, listings, expiry, setting, stops)
         else:
             file, record.accounts = build_ce_map(
-                policy, listings, expiry, record.accounts, names_carry_fqans=bool(setting)
+                policy,
+                listings,
+                expiry,
+                record.accounts,
+                names_carry_fqans=bool(setting),
+                super_users=super_users,
             )
         if file.version != record.version or not intact:
             file.write(self._map)
@@ -132,6 +138,14 @@ class Publisher:
             self._host.live_knob("UID_DOMAIN")
         record.loaded = self._wanted()
         self._write_record(record)
+        self._keep_room_for_a_ban()
+
+    def _keep_room_for_a_ban(self) -> None:
+        """A full disk must not keep anyone in. Files are replaced one at a time."""
+        state = self._policy.state_dir
+        files = [*state.glob("lists/*.json"), *state.glob("maps/*.map")]
+        largest = max((path.stat().st_size for path in files), default=0)
+        keep_reserve(state / RESERVE, _LEAST_RESERVE + 2 * largest)
 
     def _wanted(self) -> str:
         return f"{self._read_record().version} {installed_version(self._role, self._host)}"

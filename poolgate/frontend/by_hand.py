@@ -1,6 +1,5 @@
 """Pilots that a person starts."""
 
-import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -53,8 +52,7 @@ def describe(spec: PilotSpec, user_dn: str | None) -> str:
 
 def write_bundle(folder: Path, spec: PilotSpec, tarball: Path | None) -> None:
     write_whole(folder / "pilot.json", spec.to_json())
-    write_whole(folder / "pilot.pyz", [zipapp()])
-    (folder / "pilot.pyz").chmod(0o755)
+    write_whole(folder / "pilot.pyz", [zipapp()], mode=0o755)
     if tarball:
         shutil.copy(tarball, folder / TARBALL)
 
@@ -78,10 +76,7 @@ def write_token(
 ) -> None:
     settings = policy.frontend or Frontend()
     settings = settings.model_copy(update={"token_lifetime": lifetime} if lifetime else {})
-    token = mint_token(host, settings, submitter)
-    path.unlink(missing_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        file.write(token)
+    write_whole(path, mint_token(host, settings, submitter), mode=0o600)
 
 
 def _people(policy: Policy, host: Host) -> People:

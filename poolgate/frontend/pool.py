@@ -63,7 +63,7 @@ class Pool:
 
     def slot_lines(self, *attributes: str) -> list[str]:
         """Each slot's values between tabs, which is far quicker than its ad."""
-        return self._ask(self.host.run, "-af:t", *attributes).split("\n")[:-1]
+        return self._ask(self.host.run, "-sort", "false", "-af:t", *attributes).split("\n")[:-1]
 
     def _ask(self, run: Callable[..., T], *query: str) -> T:
         collector = self.collectors()[0]
