@@ -1,15 +1,8 @@
 """The rendered config gives the same ads under each HTCondor's tools as under the testbed's."""
 
-import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from poolgate.condor.expressions import Job
-from poolgate.condor.host import Host
 from poolgate.deploy.exercise import alone, exercise, route_jobs, transform_jobs
 from poolgate.policy.schema import Policy
 from poolgate.router.ce import build_ce_map
@@ -17,6 +10,7 @@ from poolgate.router.schedd_map import build_schedd_map
 from poolgate.site_lists.line_formats import read_grid_mapfile, read_plain
 from poolgate.site_lists.listing import Listing
 from poolgate.testbed.installation import find_or_unpack
+from tests.versions.builds import host_with
 
 EDITS = {
     "set": {"Note": 'a "b" \\ $(C) ü\\', "Minutes": "1440"},
@@ -73,28 +67,6 @@ JOBS = [
     ("crab", 'DESIRED_Sites = "A"\nCRAB_UserDN = "/CN=J\\xC3\\xB6, \\"J\\""', "ce"),
     ("crab", 'DESIRED_Sites = "A"\nCRAB_UserDN = "/CN=Kim"', None),
 ]
-
-
-def host_with(tools):
-    return Host(os.environ | {"PATH": f"{tools}:/usr/bin:/bin"})
-
-
-@pytest.fixture(scope="module", params=["24.0", "25"])
-def other(request):
-    prefix = Path(sys.prefix, f"htcondor-{request.param}")
-    if not (prefix / "bin/condor_job_router_info").exists():
-        installer = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-        if not installer:
-            pytest.fail(
-                "put micromamba, mamba or conda on PATH: HTCondor's tools are conda-forge's"
-            )
-        options = ["-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge"]
-        subprocess.run(
-            [installer, "create", *options, f"htcondor-utils={request.param}"], check=True
-        )
-    host = host_with(prefix / "bin").with_config("/dev/null")
-    assert f"CondorVersion: {request.param}." in host.run("condor_version")
-    return host
 
 
 def ads(host, role):
