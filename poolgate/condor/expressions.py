@@ -52,7 +52,7 @@ def parses(expression: str) -> bool:
         # Inside a list, the parser has to read to the end; alone, it may stop at a prefix.
         _classad().ExprTree(f"{{{expression}\n}}")
         _classad().ExprTree(f"{expression}\n")
-    except (_classad().ClassAdException, SyntaxError):
+    except (_classad().ClassAdException, SyntaxError, ValueError):
         return False
     return True
 
@@ -132,7 +132,7 @@ def tree_of(expression: str) -> Any:
     _load_functions()
     try:
         return _classad().ExprTree(expression)
-    except (_classad().ClassAdException, SyntaxError):
+    except (_classad().ClassAdException, SyntaxError, ValueError):
         return _classad().ExprTree("error")
 
 

@@ -1,6 +1,6 @@
 """What is read off an expression's text agrees with what HTCondor's library makes of it."""
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from poolgate.condor.expressions import Expr, ad_of, one_line, parses, tree_of, value_of
@@ -47,6 +47,7 @@ def test_the_parts_hold_when_the_whole_does_and_see_only_what_they_name(text, my
 
 @quick
 @given(scraps | expressions, ads)
+@example("a\0", {})
 def test_any_text_is_refused_or_keeps_its_meaning(text, my):
     conjuncts(text), references(text), member_call(text), tree_of(text)
     try:
