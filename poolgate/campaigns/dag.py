@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -17,6 +18,8 @@ from poolgate.policy.network import Tags
 from poolgate.policy.schema import Policy
 
 DAG = "campaign.dag"
+# If it is strict, as by default, DAGMan ends at a mere warning, such as that it is under /tmp.
+_DAGMAN_CONFIG = "DAGMAN_USER_LOG_SCAN_INTERVAL = 1\nDAGMAN_USE_STRICT = 0\n"
 # A job that is held for a failed transfer would otherwise wait for a person.
 _IS_STUCK = "JobStatus == 5 && !member(HoldReasonCode, {1, 16}) && RoutedFromJobId is undefined"
 
@@ -49,8 +52,12 @@ def write_dag(plan: Plan, policy: Policy, proxy: str | None) -> Path:
     (folder / "jobs").mkdir(parents=True)
     shutil.copyfile(runner.__file__, folder / "runner.py")
     (folder / "runner.py").chmod(0o755)
-    (folder / "dagman.conf").write_text("DAGMAN_USER_LOG_SCAN_INTERVAL = 1\n")
-    script, lines = f"{sys.executable} -m poolgate.campaigns.node", ["CONFIG dagman.conf"]
+    (folder / "dagman.conf").write_text(_DAGMAN_CONFIG)
+    # A DAG cannot quote a path with a space in it.
+    script, lines = "node.sh", ["CONFIG dagman.conf"]
+    command = f'exec {shlex.quote(sys.executable)} -m poolgate.campaigns.node "$@"'
+    (folder / script).write_text(f"#!/bin/sh\n{command}\n")
+    (folder / script).chmod(0o755)
     node_of: dict[tuple[str, str], str] = {}
     ends: dict[str, str] = {}
     steps = {}

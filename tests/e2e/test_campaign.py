@@ -71,6 +71,8 @@ class Campaign:
 def at_home(monitored):
     """With pilots for Alice, whose jobs need name no site."""
     monitored.entry.update(require_site=False, cpus=8, memory="32GB", max_short_jobs=1000)
+    strict = monitored.bed.pools["submit"].folder / "config.d/strict.conf"
+    strict.write_text("DAGMAN_USE_STRICT = 1\n")  # as HTCondor comes
     monitored.install()
     monitored.start_frontend()
     return monitored
