@@ -7,7 +7,7 @@ from pathlib import Path
 
 from poolgate.campaigns.checksums import Checksums
 from poolgate.campaigns.records import Record, Records, digest, signature
-from poolgate.campaigns.schema import Campaign, Step, is_url, load_campaign
+from poolgate.campaigns.schema import Campaign, Step, load_campaign
 from poolgate.campaigns.tasks import Task, refuse_clashing_urls, shared_files, split_steps
 
 _NEW = Record()
@@ -98,11 +98,15 @@ class Plan:
         return Record("succeeded", whole, [[s.st_size, sha, s.st_mtime_ns] for s, sha in found])
 
     def _check_urls(self, name: str, plan: StepPlan) -> None:
+        if not plan.to_run:
+            return
         step = plan.step
-        followed = self.steps[step.follows].tasks if step.follows and plan.to_run else []
+        followed = self.steps[step.follows].tasks if step.follows else []
         outputs = {task.name: task.outputs for task in followed}
+
+        def inputs(task: Task) -> list[str]:
+            return task.files or [place for other in task.follows for place in outputs[other]]
+
         needed = (o for other in step.needs for t in self.steps[other].tasks for o in t.outputs)
-        common = list(filter(is_url, (*shared_files(step), *needed))) if plan.to_run else []
-        for job in plan.jobs():
-            own = (task.files or [o for n in task.follows for o in outputs[n]] for task, _ in job)
-            refuse_clashing_urls(name, (*common, *chain(*own)))
+        own = ((place for task, _ in job for place in inputs(task)) for job in plan.jobs())
+        refuse_clashing_urls(name, chain(shared_files(step), needed), own)

@@ -1,6 +1,7 @@
 """A campaign file. `make docs` turns its docstrings into docs/campaign-reference.md."""
 
 import re
+from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -17,6 +18,7 @@ VARIABLES = (
     "task", "first", "count", "resume", "input", "inputs", "output", "outputs", "parts",
     "part_folders", "metadata",
 )  # fmt: skip
+MAX_PLACE = 4096
 _OUR_COMMANDS = r"(?i)executable|arguments|initialdir|output|error|universe|queue|.*transfer.*"
 
 
@@ -25,6 +27,8 @@ def is_url(place: str) -> bool:
 
 
 def _place(text: str) -> str:
+    if len(text) > MAX_PLACE:
+        raise ValueError(f"a path or a URL has at most {MAX_PLACE} characters")
     if is_url(text) and not re.fullmatch(r"[a-z][a-z0-9+]*://[\w./:~%+{}-]*[\w}]", text, re.ASCII):
         # The message leaves it out, as it may hold a secret.
         raise ValueError("a URL goes into the job's ad, so it must be plain, with no ? or @")
@@ -38,7 +42,7 @@ def _place(text: str) -> str:
 def _pattern(text: str) -> str:
     try:
         re.compile(text)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"is not a regular expression: {error}") from None
     return text
 
@@ -149,10 +153,13 @@ class Step(Section):
         return list(dict.fromkeys([*filter(None, [self.follows]), *self.needs]))
 
     @property
-    def templates(self) -> list[str]:
+    def templates(self) -> Iterator[str]:
         """Its outputs, with the parameters filled in, and a NUL for the task's name."""
-        fill = self.parameters.get
-        return [re.sub(r"{(\w+)}", lambda found: fill(found[1], "\0"), t) for t in self.outputs]
+
+        def fill(found: re.Match[str]) -> str:
+            return self.parameters.get(found[1], "\0")[: MAX_PLACE + 1]  # enough to be refused
+
+        return (re.sub(r"{(\w+)}", fill, output) for output in self.outputs)
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
@@ -170,7 +177,7 @@ class Step(Section):
         ):
             raise KeyProblemError("a URL needs `done_by: reports`, and one task a job", "outputs")
         known = ["task", *self.parameters]
-        for name in re.findall(r"{(.*?)}", " ".join(self.outputs)):
+        for name in re.findall(r"{([^{}]*)}", " ".join(self.outputs)):
             if name not in known:
                 raise KeyProblemError(f"{{{name}}} is not known; {suggest(name, known)}", "outputs")
         return self

@@ -4,15 +4,16 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from poolgate.campaigns.schema import Campaign, Step, is_url
+from poolgate.campaigns.schema import Campaign, Split, Step, is_url
 from poolgate.errors import UsageError
 
-MAX_TASKS = 1_000_000
+MAX_TASKS, MAX_OUTPUTS = 1_000_000, 10_000_000  # in a step, and in all
 _OUR_FILES = ("in", "out", "work", "runner.py", "task.sh", "results", "errors", "upload0")
 WHOLE = "all"  # the name of an unsplit step's task
 
@@ -42,9 +43,9 @@ def split_steps(campaign: Campaign, folder: Path) -> dict[str, list[Task]]:
         name, slash, file = place.rpartition("/")
         return place if is_url(place) else f"{real_folder(name + slash).rstrip('/')}/{file}"
 
-    for name in campaign.in_order():
+    for name, files in _files_to_split(campaign, folder).items():
         step = campaign.steps[name]
-        found[name] = tasks = list(_split(name, step, found, folder))
+        found[name] = tasks = list(_split(step, files, found))
         if len({task.name for task in tasks}) < len(tasks):
             raise UsageError(f"step {name}: two of its files would give a task the same name")
         templates = list(map(_tidy, step.templates))
@@ -76,23 +77,42 @@ def _refuse_matching_outputs(step: str, pattern: str, found: dict[str, list[Task
                 raise UsageError(f"step {step}: {pattern} would match the output {output}")
 
 
-def refuse_clashing_urls(step: str, places: Iterable[str]) -> None:
+def refuse_clashing_urls(step: str, common: Iterable[str], jobs: Iterable[Iterable[str]]) -> None:
     """HTCondor puts each in the job's folder under its last part."""
-    taken = dict.fromkeys(_OUR_FILES, "poolgate's own file")
-    for url in filter(is_url, places):
-        if (other := taken.setdefault(url.rpartition("/")[2], url)) != url:
-            raise UsageError(f"step {step}: one job cannot fetch {url}, as {other} has that name")
+
+    def take(places: Iterable[str], taken: MutableMapping[str, str]) -> None:
+        for url in filter(is_url, places):
+            if (other := taken.setdefault(url.rpartition("/")[2], url)) != url:
+                problem = f"one job cannot fetch {url}, as {other} has that name"
+                raise UsageError(f"step {step}: {problem}")
+
+    take(common, by_all := dict.fromkeys(_OUR_FILES, "poolgate's own file"))
+    for own in jobs:
+        take(own, ChainMap({}, by_all))
 
 
-def _split(name: str, step: Step, earlier: dict[str, list[Task]], folder: Path) -> Iterator[Task]:
+def _files_to_split(campaign: Campaign, folder: Path) -> dict[str, dict[str, str]]:
+    """For each step, in order. What is too large is refused here, before any task is made."""
+    found, tasks, outputs = {}, {"": 1}, 0
+    for name in campaign.in_order():
+        step = campaign.steps[name]
+        split = step.split or Split(events=1)
+        found[name] = dict(each for text in split.files for each in _matches(name, text, folder))
+        parts = split.events or len(found[name]) or tasks[split.step or ""]
+        tasks[name] = count = -(-parts // split.per_task)
+        if count > MAX_TASKS:
+            raise UsageError(f"step {name}: {count} tasks are over {MAX_TASKS}; raise per_task")
+        if (outputs := outputs + count * len(step.outputs)) > MAX_OUTPUTS:
+            raise UsageError(f"step {name}: with it, the campaign has over {MAX_OUTPUTS} outputs")
+    return found
+
+
+def _split(step: Step, files: dict[str, str], earlier: dict[str, list[Task]]) -> Iterator[Task]:
     if not (split := step.split):
         yield Task(WHOLE)
         return
-    files = dict(each for pattern in split.files for each in _matches(name, pattern, folder))
     paths, tasks = list(files), earlier.get(split.step or "", [])
     starts = range(0, split.events or len(paths) or len(tasks), split.per_task)
-    if len(starts) > MAX_TASKS:
-        raise UsageError(f"step {name}: {len(starts)} tasks are over {MAX_TASKS}; raise per_task")
     for number, start in enumerate(starts):
         if split.events:
             yield Task(str(number), events=(start, min(split.per_task, split.events - start)))
@@ -109,7 +129,10 @@ def _matches(step: str, pattern: str, folder: Path) -> Iterator[tuple[str, str]]
     """Each file, and its task's name, which stays the same when other files are added."""
     fixed = re.split(r"[*?\[]", pattern)[0]
     is_literal = is_url(pattern) or fixed == pattern
-    found = [pattern] if is_literal else glob.glob(pattern, root_dir=folder, recursive=True)
+    try:
+        found = [pattern] if is_literal else glob.glob(pattern, root_dir=folder, recursive=True)
+    except RecursionError:
+        raise UsageError(f"step {step}: {pattern[:80]} goes through too many folders") from None
     if not found:
         raise UsageError(f"step {step}: no file matches {pattern}")
     for path in sorted(found):

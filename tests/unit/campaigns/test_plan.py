@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,12 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poolgate.campaigns.control import remember
+from poolgate.campaigns.dag import DAG, write_dag
 from poolgate.campaigns.plan import Plan
 from poolgate.campaigns.progress import decode
 from poolgate.campaigns.records import Record, Records
 from poolgate.campaigns.runner import assignments, inside
 from poolgate.errors import UsageError
 from poolgate.files import write_state
+from poolgate.policy.schema import Policy
 
 
 def step(outputs, **settings):
@@ -49,6 +53,15 @@ def due(plan):
         ({"a": step("~/x")}, "write the path out"),
         ({"a": step("{tsak}")}, "did you mean 'task'"),
         ({"a": step("{task}", split={"events": 10**7})}, "raise per_task"),
+        (
+            {n: step(n + "{task}", split={"events": 10**6}) for n in "abcdefghijk"},
+            "0 outputs",
+        ),
+        ({"a": step("{" * 5000)}, "at most 4096 characters"),
+        ({"a": step("{p}" * 1000, parameters={"p": "x" * 5000})}, "at most 4096 characters"),
+        ({"a": step("x", patterns={"failed": "a{99999999999999999999}"})}, "not a regular"),
+        ({"a": step("{task}", split={"files": "*/" * 1500})}, "too many folders"),
+        ({"a": step("x", inputs="https://h/d", split={"files": "https://i/d"})}, "has that name"),
         ({"a": step("https://me:secret@example.org/x")}, "must be plain"),
         ({"a": step("x", submit={"rank": "1\nqueue"})}, "one line"),
         ({"a": step("x", parameters={"output": "y"})}, "poolgate sets this variable"),
@@ -139,3 +152,12 @@ def test_records_that_count_attempts_still_open(tmp_path):
     (tmp_path / "summary.jsonl").write_text(f'{{"format": 1}}\n{line}\n')
     assert store.all() == {"s/0": expected}
     assert store.of("s/0")[0] == expected
+
+
+def test_dagmans_script_finds_a_python_with_a_space_in_its_path(tmp_path, monkeypatch):
+    (python := tmp_path / "my python").symlink_to(shutil.which("echo"))
+    monkeypatch.setattr("sys.executable", str(python))
+    run = write_dag(plan_of(tmp_path, a=step("x")), Policy(), None)
+    script, *words = re.findall(r"SCRIPT PRE \S+ (.*)", (run / DAG).read_text())[0].split()
+    said = subprocess.check_output([run / script, *words], text=True)
+    assert said == "-m poolgate.campaigns.node pre 0\n"
