@@ -122,27 +122,28 @@ class Host:
 
     def live_knob(self, name: str) -> str:
         """A knob's value in the running schedd; "" if it is unset."""
-        done = self.attempt("condor_config_val", "-schedd", name)
-        if "Not defined" in done.stdout + done.stderr:
-            return ""
-        if done.returncode:
-            raise PoolgateError(
-                f"the schedd does not answer ({done.stderr.strip()}); start HTCondor first"
-            )
-        return done.stdout.strip()
+        return self._ask_daemon("schedd", (), name).strip()
 
     def live_knobs(self, pattern: str, *schedd: str, daemon: str = "schedd") -> dict[str, str]:
-        return self.knobs(pattern, *schedd, f"-{daemon}")
+        return _dumped(self._ask_daemon(daemon, schedd, "-dump", "-expand", pattern))
+
+    def _ask_daemon(self, daemon: str, where: Sequence[str], *arguments: str) -> str:
+        done = self.attempt("condor_config_val", *where, f"-{daemon}", *arguments)
+        is_unset = "Not defined" in done.stdout + done.stderr and "-dump" not in arguments
+        # Behind a shared port, a dead daemon's knobs are all "Not defined", with this beside it.
+        if "Can't" in done.stderr or (done.returncode and not is_unset):
+            said = " ".join(done.stderr.split())
+            raise PoolgateError(f"the {daemon} does not answer ({said}); start HTCondor first")
+        return "" if is_unset else done.stdout
 
     def daemon_states(self) -> dict[str, str]:
         """As the master has them, such as Alive; by their names in DAEMON_LIST."""
         said = self.attempt("condor_who", "-quick").stdout
         return {name.upper(): state for name, state in re.findall(r'(?m)^(\w+) = "(\w+)"', said)}
 
-    def knobs(self, pattern: str, *daemon: str) -> dict[str, str]:
-        """The one-line knobs whose names match, by upper-case name: the files', or a daemon's."""
-        output = self.run("condor_config_val", *daemon, "-dump", "-expand", pattern)
-        return {k.upper(): v.strip() for k, v in re.findall(r"(?m)^([\w.]+) = ?(.*)$", output)}
+    def knobs(self, pattern: str) -> dict[str, str]:
+        """The one-line knobs in the files whose names match, by upper-case name."""
+        return _dumped(self.run("condor_config_val", "-dump", "-expand", pattern))
 
     def config_sources(self) -> list[str]:
         lines = self.run("condor_config_val", "-config").splitlines()
@@ -196,6 +197,10 @@ class Host:
 
     def reconfig(self) -> None:
         self.run("condor_reconfig")
+
+
+def _dumped(output: str) -> dict[str, str]:
+    return {k.upper(): v.strip() for k, v in re.findall(r"(?m)^([\w.]+) = ?(.*)$", output)}
 
 
 def _decode(ads: str) -> Any:
