@@ -11,6 +11,7 @@ from pathlib import Path
 
 import poolgate
 from poolgate.errors import PoolgateError
+from poolgate.files import write_whole
 
 _PROGRAMS = (
     *(f"sbin/condor_{daemon}" for daemon in ("master", "startd", "starter", "procd")),
@@ -53,7 +54,8 @@ def build_tarball(release_dir: Path, libexec: Path, output: Path) -> None:
     programs |= {f"libexec/{n}": libexec / n for n in _HELPERS if (libexec / n).exists()}
     libraries = {library for path in programs.values() for library in _libraries(path)}
     loader = next(path.name for path in libraries if path.name.startswith("ld-"))
-    with tarfile.open(output, "w:gz", compresslevel=6, dereference=True) as archive:
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz", compresslevel=6, dereference=True) as archive:
         for name, library in sorted({path.name: path for path in libraries}.items()):
             archive.add(library, f"htcondor/lib/{name}")
         for place, path in programs.items():
@@ -62,6 +64,7 @@ def build_tarball(release_dir: Path, libexec: Path, output: Path) -> None:
             member = tarfile.TarInfo(f"htcondor/{place}")
             member.size, member.mode = len(shim), 0o755
             archive.addfile(member, io.BytesIO(shim))
+    write_whole(output, [content.getvalue()])
 
 
 def _libraries(program: Path) -> list[Path]:
