@@ -1,5 +1,7 @@
 """`poolgate serve` on a real pool, asked as pyglidein's client asks."""
 
+import select
+import socket
 import sys
 from contextlib import closing
 from http.client import HTTPConnection
@@ -52,6 +54,7 @@ def test_two_clients_ask_for_no_more_than_is_needed(pilots):
     assert call("c" * 32, "get_state", status=403) == call("", "get_state", status=403)
     assert call(SECRETS["a"], "_private", status=400) == -32601
     assert call(SECRETS["a"], "monitoring", {"glideins_idle": "many"}, status=400) == -32602
+    assert call(SECRETS["a"], "monitoring", {"glideins_idle": 10**7 + 1}, status=400) == -32602
     nested = requests.post(url, params={"key": SECRETS["a"]}, data="[" * 10**5, timeout=60)
     assert nested.json()["error"]["code"] == -32700
     for size, status in ((2**20 - 1, 200), (2**20 + 1, 413)):
@@ -66,11 +69,17 @@ def test_two_clients_ask_for_no_more_than_is_needed(pilots):
     first.wait()
     second, url = start()
     assert counts("a") == counts("b") == [0]
-    pilots.policy["pyglidein"]["collector"] = f"127.0.0.1:{reserve_port()}"
+    pilots.policy["pyglidein"] |= {
+        "collector": f"127.0.0.1:{(port := reserve_port())}",
+        "interval": "1h",
+    }
     pilots.save_policy()
     second.kill()
     second.wait()
     third, url = start()
     assert call(SECRETS["a"], "get_state", status=503) == -32000
+    with socket.create_server(("127.0.0.1", port)) as hung:  # the next client is not made to wait
+        assert call(SECRETS["b"], "get_state", status=503) == -32000
+        assert select.select([hung], [], [], 0)[0] == []
     for server in (first, second, third):
         assert not any(letter * 32 in server.log.read_text() for letter in "abc")

@@ -68,5 +68,5 @@ def _total(metrics: dict[str, Any], name: str) -> int | None:
     value = metrics.get(name, {})
     counts = list(value.values()) if isinstance(value, dict) else [value]
     if not all(type(count) is int and 0 <= count <= MAX_COUNT for count in counts):
-        raise ValueError(f"{name} must be a count, or one for each partition")
+        raise ValueError(f"{name} must be a count up to {MAX_COUNT}, or one for each partition")
     return sum(counts) if counts else None

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from poolgate.condor.host import Host
-from poolgate.errors import UsageError
+from poolgate.errors import PoolgateError, UsageError
 from poolgate.frontend.demand import asked_of_jobs, read_schedds
 from poolgate.frontend.pool import Pool, pool_address
 from poolgate.frontend.pyglidein.ledger import Account, Kind, Report, read_accounts, write_accounts
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 QUERY_SECONDS = 15  # the client gives up after 60
 # Given no row, a client does not count its glideins. This one is too large for it to submit.
 _NO_GLIDEIN: Kind = (10**6, 10**9, 0, 10**9)
+_Seen = tuple[list[Shape], list[Slot]]
 
 
 class Service:
@@ -40,7 +41,7 @@ class Service:
         self._accounts = defaultdict(Account, read_accounts(self.folder))
         self._dealer = Dealer(settings.clients, self._accounts, policy.sites_attribute)
         self._lock = threading.Lock()
-        self._seen: tuple[list[Shape], list[Slot]] = [], []
+        self._seen: _Seen | str = [], []  # or why the pool was not seen
         self._seen_until = 0.0
 
     def client_with(self, secret: str) -> str | None:
@@ -66,15 +67,24 @@ class Service:
             self._accounts[name].settle(report, time.time())
             write_accounts(self.folder, self._accounts)
 
-    def _look(self) -> tuple[list[Shape], list[Slot]]:
+    def _look(self) -> _Seen:
+        """A failure stands for an interval too, or each client in turn would wait out a hang."""
         if time.monotonic() >= self._seen_until:
-            pool, settings = self._pool, self._settings
-            slots = pool.free_slots()
-            names = asked_of_jobs(s.attrs for s in slots) | {self._dealer.sites_attribute.lower()}
-            schedds = pool.reach(settings.schedds)
-            self._seen = read_schedds(pool.host, schedds, settings.jobs or "true", names)[0], slots
-            self._seen_until = time.monotonic() + settings.interval
+            try:
+                self._seen = self._read_pool()
+            except PoolgateError as error:
+                self._seen = str(error)
+            self._seen_until = time.monotonic() + self._settings.interval
+        if isinstance(self._seen, str):
+            raise PoolgateError(self._seen)
         return self._seen
+
+    def _read_pool(self) -> _Seen:
+        pool, settings = self._pool, self._settings
+        slots = pool.free_slots()
+        names = asked_of_jobs(s.attrs for s in slots) | {self._dealer.sites_attribute.lower()}
+        schedds = pool.reach(settings.schedds)
+        return read_schedds(pool.host, schedds, settings.jobs or "true", names)[0], slots
 
 
 def _row(kind: Kind, count: int) -> dict[str, int | None]:
