@@ -8,7 +8,8 @@ import pytest
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
 from poolgate.frontend.backends.interface import Batch, Context
-from poolgate.frontend.backends.slurm import SlurmBackend, Task, _pilot
+from poolgate.frontend.backends.slurm import SlurmBackend
+from poolgate.frontend.backends.slurm_states import Task, as_pilot
 from poolgate.policy.backends import SlurmSettings
 from poolgate.testbed.layout import temporary_testbed
 from poolgate.waiting import wait_for
@@ -87,4 +88,4 @@ def test_a_pilot_that_slurm_would_hold_for_ever_has_failed(root, tmp_path):
     ],
 )
 def test_what_only_larger_or_newer_clusters_say(state, reason, ours):
-    assert _pilot("a-0", Task("1_0", state, "1", "N/A", "", reason), None).state == ours
+    assert as_pilot("a-0", Task("1_0", state, "1", "N/A", "", reason), None).state == ours

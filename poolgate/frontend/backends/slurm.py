@@ -7,36 +7,20 @@ NAME.pilot, from before it is submitted until it is removed.
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from poolgate.frontend.backends.interface import Backend, Batch, Context, Pilot, batch_of
 from poolgate.frontend.backends.slurm_shell import Shell
+from poolgate.frontend.backends.slurm_states import ENDED, NO_FOLDER, Task, as_pilot
 from poolgate.memo import Memo
 from poolgate.policy.backends import SlurmSettings
 from poolgate.startd_hooks.specs import MEGABYTE, TARBALL
-from poolgate.startd_hooks.worker.spec import RAN_NOTHING
 
 ARRAY_SIZE = 1000  # Slurm's default limit
 _FIELDS = (
     "Name", "Comment", "ArrayJobID", "ArrayTaskID", "State", "SubmitTime", "StartTime", "exit_code",
     "Reason",
 )  # fmt: skip
-_ENDED = (
-    "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "DEADLINE",
-    "OUT_OF_MEMORY", "PREEMPTED", "REVOKED",
-)  # fmt: skip
-_WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "EXPEDITING")
-_HELD = ("RESV_DEL_HOLD", "REQUEUE_HOLD", "SPECIAL_EXIT")
-# A job that is pending for one of these would wait for ever: it is held, or is not allowed, or
-# by itself breaks a limit. squeue may print a sentence in place of the reason's name.
-_STUCK = re.compile(
-    r"JobHeld\w+|JobHoldMaxRequeue|.* requeued held|DependencyNeverSatisfied|BadConstraints"
-    r"|Invalid(Account|QOS)|(Account|QOS)NotAllowed|Job's (account|QOS) not permitted .*"
-    r"|Reservation(Deleted|Invalid)|Partition(Config|TimeLimit)|MaxMemPerLimit"
-    r"|(Assoc|QOS)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+"
-)
-_NO_FOLDER = 9  # an exit status
 _MARKER = re.compile(r"\./([^/]+)/\w+/(\w+-\d+)\.pilot:(.*)")
 _MARK = "--- files ---"
 # Another entry's files may be going while they are listed.
@@ -46,15 +30,6 @@ SLURM_TIME_FORMAT=%s squeue --me --noheader --array --states=all --all \
 echo '{_MARK}'
 find . -name '*.pilot' -exec grep -sH '' {{}} + || true
 """
-
-
-class Task(NamedTuple):
-    id: str
-    state: str
-    submitted: str
-    started: str
-    exit_code: str
-    reason: str
 
 
 class SlurmBackend(Backend):
@@ -67,8 +42,8 @@ class SlurmBackend(Backend):
     def pilots(self) -> list[Pilot]:
         tasks, users = self._look()
         # One whose file is gone has been removed, and is on its way out.
-        names = {*users, *(name for name, task in tasks.items() if task.state not in _ENDED)}
-        pilots = [_pilot(name, tasks.get(name), users.get(name)) for name in sorted(names)]
+        names = {*users, *(name for name, task in tasks.items() if task.state not in ENDED)}
+        pilots = [as_pilot(name, tasks.get(name), users.get(name)) for name in sorted(names)]
         if failed := {p.name: p for p in pilots if p.exit_status}:
             tails = [f'echo "{name} $(tail -n 1 {self._log(name)} 2>/dev/null)"' for name in failed]
             for line in self._shell.run(*tails).splitlines():
@@ -124,7 +99,7 @@ class SlurmBackend(Backend):
     def _ids(self, names: Sequence[str], state: str | None = None) -> list[str]:
         tasks, _ = self._look(fresh=True)
         found = (tasks[name] for name in names if name in tasks)
-        return [t.id for t in found if t.state not in _ENDED and state in (None, t.state)]
+        return [t.id for t in found if t.state not in ENDED and state in (None, t.state)]
 
     def _forget(self, names: Iterable[str]) -> None:
         folders = {name: f"{self.context.entry}/{batch_of(name)}" for name in names}
@@ -181,7 +156,7 @@ class SlurmBackend(Backend):
         lines = [
             "#!/bin/bash",
             f"name={batch.folder.name}-$(($1 + SLURM_ARRAY_TASK_ID))",
-            f'test -e "$name.pilot" || exit {_NO_FOLDER}',
+            f'test -e "$name.pilot" || exit {NO_FOLDER}',
             'exec >"$name.log" 2>&1',
             *self.settings.setup,
             'cd "$SLURM_SUBMIT_DIR"',
@@ -193,35 +168,3 @@ class SlurmBackend(Backend):
 
 def _forget_if_empty(folder: str) -> str:
     return f'ls "{folder}"/*.pilot >/dev/null 2>&1 || rm -rf "{folder}"'
-
-
-def _pilot(name: str, task: Task | None, user: str | None) -> Pilot:
-    if not task:  # it counts as a failure only if it never joined
-        return Pilot(name, "done", 0, user, RAN_NOTHING)
-    is_queued = task.state in _WAITING
-    since = int(task.started if task.started.isdigit() and not is_queued else task.submitted)
-    pilot = Pilot(name, "queued" if is_queued else "running", since, user)
-    if task.state in _HELD or (is_queued and _STUCK.fullmatch(task.reason)):
-        pilot.state, pilot.detail = "failed", f"Slurm will not start it: {task.reason}"
-    elif task.state in ("COMPLETING", "STAGE_OUT"):
-        pilot.state = "leaving"
-    elif task.state in ("COMPLETED", "FAILED"):
-        # Newer versions print nothing for a job that never got a status.
-        status = _exit_status(task.exit_code) if task.exit_code else RAN_NOTHING
-        pilot.state, pilot.exit_status = "done", status
-        if pilot.exit_status == _NO_FOLDER:
-            pilot.detail = "its worker does not see the backend's `folder`"
-    elif task.state in ("CANCELLED", "PREEMPTED"):
-        pilot.state, pilot.exit_status = "done", RAN_NOTHING
-        pilot.detail = f"Slurm says {task.state}"
-    elif task.state in _ENDED:
-        pilot.state, pilot.detail = "failed", f"Slurm says {task.state}"
-    return pilot
-
-
-def _exit_status(text: str) -> int:
-    """squeue prints STATUS:SIGNAL, or in old versions what wait() gave."""
-    status, _, signal = text.partition(":")
-    if signal:
-        return int(status) or -int(signal)
-    return -(int(text) & 127) or int(text) >> 8

@@ -9,7 +9,7 @@ from poolgate.errors import UsageError
 from poolgate.files import write_whole
 from poolgate.frontend.backends import backend_for
 from poolgate.frontend.backends.interface import Context
-from poolgate.frontend.backends.slurm import _exit_status
+from poolgate.frontend.backends.slurm_states import _exit_status
 from poolgate.frontend.downtimes import Downtime, read_downtimes
 
 CLOUD = {"type": "cloud", "provider": "openstack"} | dict.fromkeys(
