@@ -4,6 +4,7 @@ import getpass
 import re
 import tempfile
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from poolgate.condor.expressions import Job, load_maps, parse_jobs
@@ -17,6 +18,7 @@ from poolgate.policy.routes import Route
 from poolgate.policy.schema import Policy
 from poolgate.router import identity, routes
 from poolgate.router.tags.stamps import explain_tag
+from poolgate.text.quoting import classad_string
 
 _STATUS = {2: "running", 3: "removed", 4: "completed", 5: "held", 6: "running", 7: "suspended"}
 
@@ -80,9 +82,14 @@ class Explainer:
         self._knobs = knobs | {
             name.removeprefix("JOB_ROUTER."): knobs[name] for name in knobs if "." in name
         }
+        self._router = self._knobs.get("JOB_ROUTER_NAME", "jobrouter")
+
+    @cached_property
+    def _copies(self) -> list[_Copy]:
+        """Read after the job, so that a job that is routed meanwhile does not seem to have none."""
         columns = ['strcat(ClusterId, ".", ProcId)', "RoutedFromJobId", routes.ROUTE, "JobStatus"]
-        rows = host.values(f"{routes.IS_COPY} && JobStatus != 3", columns)
-        self._copies = [_Copy(*row) for row in rows]
+        rows = self._host.values(f"{routes.IS_COPY} && JobStatus != 3", columns)
+        return [_Copy(*row) for row in rows]
 
     def queued_job(self, job_id: str) -> Explanation:
         check_job_id(job_id)
@@ -175,7 +182,7 @@ class Explainer:
                     f"condor_release {copy.id}"
                 )
             return RouteVerdict(name, route.site, "routed", detail, checks)
-        checks += self._capacity(job, name, route) + self._state(job)
+        checks += self._capacity(job, name, route) + self._state(job_id, job)
         # A job that does not ask for the site has no other business with the route.
         failed = sorted((c for c in checks if not c.passed), key=lambda c: c.name != "site")
         if failed:
@@ -202,20 +209,26 @@ class Explainer:
             checks.append(Check("router", job.evaluate(room) is True, room, "throttled", full))
         return checks
 
-    def _state(self, job: Job) -> list[Check]:
+    def _is_only_claimed(self, job_id: str, job: Job) -> bool:
+        """The router claims a job a moment before it submits the copy, on any route."""
+        if job.literal("ManagedManager") != self._router:
+            return False
+        ours = any(copy.source == job_id for copy in self._copies)
+        theirs = f"RoutedFromJobId =?= {classad_string(job_id)} && !({routes.IS_COPY})"
+        return not ours and not self._host.has_job(theirs)
+
+    def _state(self, job_id: str, job: Job) -> list[Check]:
         """What the router asks of any job."""
+        free = 'Managed isnt "ScheddDone"'
+        if not self._is_only_claimed(job_id, job):
+            free = f'Managed isnt "External" && {free}'
         status = _STATUS.get(job.literal("JobStatus"), "not idle")
         tests = [
             ("idle", "JobStatus == 1", f"job is {status}", "the router takes only idle jobs"),
-            (
-                "free",
-                'Managed isnt "External" && Managed isnt "ScheddDone"',
-                "already taken",
-                f"{job.literal('ManagedManager')} manages it",
-            ),
+            ("free", free, "already taken", f"{job.literal('ManagedManager')} manages it"),
             (
                 "not a copy",
-                f'RoutedBy isnt "{self._knobs.get("JOB_ROUTER_NAME", "jobrouter")}"',
+                f'RoutedBy isnt "{self._router}"',
                 "a routed copy",
                 "RoutedBy names this router",
             ),

@@ -135,6 +135,14 @@ def test_explain_says_when_the_schedd_runs_another_policy(pools):
     assert "not running this policy" in pools.explain(job, status=1)["notes"][0]
 
 
+def test_explain_knows_a_job_that_the_router_has_claimed_but_not_yet_copied(pools):
+    pools.configure("JOB_ROUTER = /bin/false")
+    pools.install("schedd")
+    for manager, verdict in (("jobrouter", "will be routed"), ("other", "already taken")):
+        job = pools.submit("alice", '+Managed = "External"', f'+ManagedManager = "{manager}"')
+        assert pools.verdict(job) == verdict
+
+
 def test_taking_routes_out_of_the_policy_strands_no_job(pools):
     local = {"allow": "lpc-users", "schedd": "local"}
     pools.policy["routes"] = {name: local | {"site": name} for name in "AB"}
