@@ -61,6 +61,8 @@ def parse_member(text: str) -> str:
     if looks_like_dn(text):
         return parse_dn(text)
     if is_token(text):
+        if re.search(r"\\(\d|\Z)", text):  # as a map's value, it would turn into another name
+            raise ValueError("HTCondor's maps cannot hold a backslash at the end or before a digit")
         if token := _TOKEN.fullmatch(text):
             return f"{token[1]},{token[2]}"
         raise ValueError("a token is written https://ISSUER,SUBJECT")

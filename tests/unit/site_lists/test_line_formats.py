@@ -52,6 +52,8 @@ def test_plain_lines(line, member):
         ('"/DC=org/*"', "patterns"),
         ("/DC=org/OU=*/CN=Jo", "patterns"),
         (f"{JO},/cms/Role=NULL", "the DN alone"),
+        ("https://iam.test/,jo\\", "cannot hold a backslash"),
+        ("https://iam.test/,jo\\0", "cannot hold a backslash"),
         ("https://iam.test/,1f,checked", "third column"),
         ("\u017fN=Lee", "not an attribute"),
         ("https://iam.test/", "ISSUER,SUBJECT"),

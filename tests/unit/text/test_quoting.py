@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poolgate.condor.expressions import Job, load_maps
+from poolgate.site_lists.listing import parse_member
 from poolgate.text.quoting import classad_string, map_field, map_prefix_pattern, old_classad_literal
 
 pieces = st.sampled_from([*"ab \"\\'/#$()*.,=ü@", "$(X)", "$ENV(X)", "\\n", "@end"])
@@ -46,6 +47,15 @@ def test_a_map_key_matches_itself_alone(folder, text, other):
     line = f"* {map_field(text)} yes"
     assert look_up(folder, line, text) == "yes"
     assert other == text or look_up(folder, line, other) is None
+
+
+@given(st.sampled_from(["/CN=a", "https://i,a"]), st.text('\\"01x,a', max_size=3))
+def test_a_member_reads_back_as_a_maps_value(folder, start, end):
+    try:
+        member = parse_member(start + end)
+    except ValueError:
+        return
+    assert look_up(folder, f"* key {map_field(member)}", "key") == member
 
 
 @given(texts.filter(bool), texts)
