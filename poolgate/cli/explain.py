@@ -9,7 +9,7 @@ from poolgate.cli.output import print_json, printable, waits_for
 from poolgate.condor.host import Host
 
 if TYPE_CHECKING:
-    from poolgate.deploy.explain import Explanation
+    from poolgate.deploy.explanation import Explanation
 
 
 @click.command()

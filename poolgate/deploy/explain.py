@@ -3,7 +3,7 @@
 import getpass
 import re
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from poolgate.condor.expressions import Job, load_maps, parse_jobs
 from poolgate.condor.host import Host, split_list
 from poolgate.deploy import membership
 from poolgate.deploy.exercise import transform_jobs
+from poolgate.deploy.explanation import Check, Explanation, RouteVerdict
 from poolgate.deploy.render import drop_ins
 from poolgate.deploy.roles import version_knob
 from poolgate.errors import PoolgateError, UsageError
@@ -21,41 +22,6 @@ from poolgate.router.tags.stamps import explain_tag
 from poolgate.text.quoting import classad_string
 
 _STATUS = {2: "running", 3: "removed", 4: "completed", 5: "held", 6: "running", 7: "suspended"}
-
-
-@dataclass
-class Check:
-    name: str
-    passed: bool
-    expression: str
-    refusal: str
-    detail: str
-
-
-@dataclass
-class RouteVerdict:
-    route: str
-    site: str
-    verdict: str
-    detail: str
-    checks: list[Check]
-
-
-@dataclass
-class Explanation:
-    job: str
-    user: str
-    submitter: str
-    dn: str
-    groups: str | None
-    tag: str | None = None
-    tag_from: str | None = None
-    routes: list[RouteVerdict] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def is_routed(self) -> bool:
-        return any(each.verdict in ("routed", "will be routed") for each in self.routes)
 
 
 @dataclass

@@ -4,7 +4,8 @@ import threading
 import time
 from dataclasses import replace
 
-from poolgate.deploy.explain import Explainer, Explanation, check_job_id
+from poolgate.deploy.explain import Explainer, check_job_id
+from poolgate.deploy.explanation import Explanation
 from poolgate.errors import PoolgateError, on_one_line
 from poolgate.monitor.watcher import Watcher
 

@@ -1,7 +1,7 @@
 """The web page. It has no script, and nothing that comes from elsewhere."""
 
 from poolgate.condor.templates import render_template
-from poolgate.deploy.explain import Explanation
+from poolgate.deploy.explanation import Explanation
 from poolgate.monitor.drawings import flow, plots, step_columns
 from poolgate.monitor.history import KEEP_SECONDS, MAX_POINTS, Point
 from poolgate.monitor.report import Report
