@@ -213,7 +213,7 @@ def main():
         sys.exit("this needs root, for the testbed's accounts")
     compileall.compile_dir(poolgate.__path__[0], quiet=1)  # as pip does
     found = {name: measure(size) for name, size in SIZES.items()}
-    large = {name: each["ms"] for name, each in found["large"].items()}
+    large = {name: each["cpu_ms"] for name, each in found["large"].items() if "cpu_ms" in each}
     ratios = {
         "help_ratio": round(large["--help"] / large[BASELINES[0]], 1),
         "due_ratio": round(large["lists refresh --due"] / large[BASELINES[0]], 1),
