@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from cryptography import x509
 
+from poolgate.frontend.memory import Memory
 from poolgate.testbed.layout import SITE
 from poolgate.waiting import wait_for
 from tests.e2e.pools import NEVER_STARTS
@@ -198,7 +199,8 @@ def test_a_collector_that_fails_and_then_forgets_costs_no_pilot_until_the_grace_
     pilots.configure("START_VANILLA_UNIVERSE = false")  # the jobs stay idle beside their slots
     pilots.job("bob", "queue 2")
     frontend = pilots.start_frontend()
-    wait_for("two pilots", lambda: len(pilots.slots()) == 2)
+    lanes = lambda: Memory.read(pilots.bed.root / "state/frontend").lanes  # noqa: E731
+    wait_for("it to see two pilots join", lambda: [len(lane.joined) for lane in lanes()] == [2])
 
     def running():
         folders = pilots.bed.root.glob("state/frontend/backends/*/*/status")
@@ -222,7 +224,8 @@ def test_a_collector_that_fails_and_then_forgets_costs_no_pilot_until_the_grace_
             entry = cycle(minutes * MINUTE)
             assert (entry["state"], entry["present"], entry["granted"]) == ("ok", 2, 0)
         assert (pilots.slots(), running(), len(before)) == ([], before, 2)
-        assert "ran without a slot" in cycle(61 * MINUTE)["detail"]
+        entry = cycle(61 * MINUTE)
+        assert "ran without a slot" in entry["detail"] and entry["wanted"] == 2
     wait_for("the pilots to be reaped", lambda: not running())
 
 
