@@ -26,6 +26,7 @@ from poolgate.policy.secrets import read_secret
 log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 1024**2
+MAX_CONNECTIONS, IDLE_SECONDS = 400, 30  # two addresses then fit in 1,024 descriptors
 PAGE_APART = "127.0.0.1:11002"
 _HEADERS = {
     "Content-Security-Policy": (
@@ -114,6 +115,10 @@ def _listen(address: str, *blueprints: flask.Blueprint) -> BaseWSGIServer | Mult
             listen=address,
             max_request_body_size=MAX_REQUEST_BYTES,
             threads=16,
+            connection_limit=MAX_CONNECTIONS,
+            channel_timeout=IDLE_SECONDS,
+            cleanup_interval=5,
+            asyncore_use_poll=True,
             clear_untrusted_proxy_headers=False,
         )
     except (OSError, ValueError) as error:

@@ -9,13 +9,14 @@ import sys
 import time
 from base64 import b64decode, urlsafe_b64encode
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import requests
 import yaml
 
 from poolgate.monitor.metrics import METRICS
+from poolgate.monitor.server import IDLE_SECONDS
 from poolgate.router import warden
 from poolgate.testbed.accounts import dn_of
 from poolgate.testbed.ports import reserve_port
@@ -382,7 +383,11 @@ def test_many_viewers_cause_no_more_queries_than_one(monitored):
     by_one = calls.read_text()
     assert "condor_q" in by_one
 
-    with ThreadPoolExecutor(12) as threads:
+    with ThreadPoolExecutor(12) as threads, ExitStack() as idle:
+        for _ in range(150):
+            port = int(pools.url.rpartition(":")[2])
+            idle.enter_context(socket.create_connection(("127.0.0.1", port)))
+        assert requests.get(pools.url, timeout=IDLE_SECONDS - 5).ok
         assert {reply.status_code for reply in threads.map(pools.get, paths * 100)} == {200}
     assert calls.read_text() == by_one
 

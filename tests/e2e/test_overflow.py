@@ -1,6 +1,7 @@
 """An institute's jobs, through a gateway, on a site behind it. Users run their own commands."""
 
 import json
+import os
 import signal
 from collections import Counter
 
@@ -8,6 +9,7 @@ from poolgate.testbed.accounts import dn_of
 from poolgate.waiting import wait_for
 from tests.e2e.gateway_pools import OPTS_IN
 from tests.e2e.pools import NEVER_STARTS, RUNS_LONG
+from tests.e2e.test_frontend_failures import pid_of
 
 SAYS_WHERE = (
     "executable = /bin/sh",
@@ -99,6 +101,12 @@ def test_the_first_run_says_what_to_ask_for(gateway):
     ping.chmod(0o755)
     path = f"{ping.parent}:{gateway.bed.environment('submit')['PATH']}"
     gateway.poolgate("overflow", "check", user="alice", env={"PATH": path})
+
+    # Its address file stays, and the shared port takes the call.
+    gateway.configure("MASTER_SCHEDD_BACKOFF_CONSTANT = 600")
+    os.kill(pid_of(gateway, "submit", "Sched"), signal.SIGKILL)
+    assert "does not answer" in failures("alice")["your schedd"]
+    assert "has not loaded" not in gateway.poolgate("status", "--check", status=2).stdout
 
 
 def test_stopping_withdraws_queued_pilots_and_lets_jobs_finish(gateway):
