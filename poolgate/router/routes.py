@@ -143,12 +143,12 @@ class Knobs:
 
     def is_on(self, live: Mapping[str, str]) -> str:
         """An expression of constants. `live` is a daemon's knobs, by upper-case name."""
-        return expand(" && ".join(self.switches), live)
+        return _expand(" && ".join(self.switches), live)
 
     def limits(self, live: Mapping[str, str], total: int, running: int) -> list[Limit]:
         """As the router counts the route's copies: any that is not running is idle."""
         return [
-            Limit(name, count, evaluate(expand(text, live), {}) or 0)
+            Limit(name, count, evaluate(_expand(text, live), {}) or 0)
             for name, count, text in (
                 ("max_jobs", total, self.max_jobs),
                 ("max_idle_jobs", total - running, self.max_idle_jobs),
@@ -156,7 +156,7 @@ class Knobs:
         ]
 
 
-def expand(text: str, knobs: Mapping[str, str]) -> str:
+def _expand(text: str, knobs: Mapping[str, str]) -> str:
     """A setting of Knobs, with a daemon's knobs."""
     return re.sub(r"\$\((\w+):(\w+)\)", lambda m: knobs.get(m[1].upper()) or m[2], text)
 

@@ -78,6 +78,8 @@ def site(tmp_path):
 )
 def test_conflicts_are_named(site, config, role, ce, cause):
     policy, host, files = site(config, role, **ce)
+    if OLD_SLURM in config and host.run("condor_version").split()[1] >= "25":
+        cause = None  # it has no old-style routes to lose
     found = conflicts(policy, role, host, files)
     assert [cause in each for each in found] == ([True] if cause else []), found
 
