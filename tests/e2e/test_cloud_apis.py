@@ -20,6 +20,11 @@ from tests.e2e.openstack_api import openstack_api
 SECRET = "dummy-secret-of-the-test"
 
 
+def noise(size):
+    """A comment that no compression brings under `size` bytes."""
+    return f"# {b64encode(Random(0).randbytes(size)).decode()}"
+
+
 @pytest.fixture
 def connect(tmp_path):
     (tmp_path / "secret").write_text(SECRET)
@@ -50,14 +55,17 @@ def nova():
         yield cloud
 
 
-def test_ec2_is_read_page_by_page(connect, batch, monkeypatch):
+def test_ec2_takes_16_kb_and_is_read_page_by_page(connect, batch, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setattr(cloud_apis, "EC2_PAGE", 5)
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     try:
         url = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        backend = connect(provider="ec2", region="eu-west-1", url=url)
+        settings = {"provider": "ec2", "region": "eu-west-1", "url": url}
+        with pytest.raises(PoolgateError, match="this cloud takes 16384"):
+            connect(**settings, setup=noise(16_384)).submit(batch(1))
+        backend = connect(**settings, setup=noise(14_500))
         backend.submit(batch(7))
         assert sorted(pilot.name for pilot in backend.pilots()) == batch(7).names
     finally:
@@ -93,13 +101,10 @@ def test_a_long_name_comes_back_from_its_tags(connect, batch, nova):
 
 
 def test_user_data_past_the_limit_is_refused_before_any_vm_is_made(connect, batch, nova):
-    def with_setup(size):
-        return connect(**nova.settings, setup=f"# {b64encode(Random(0).randbytes(size)).decode()}")
-
     with pytest.raises(PoolgateError, match="this cloud takes 49149"):
-        with_setup(49_149).submit(batch(1))
+        connect(**nova.settings, setup=noise(49_149)).submit(batch(1))
     assert not nova.servers
-    with_setup(47_000).submit(batch(1))
+    connect(**nova.settings, setup=noise(47_000)).submit(batch(1))
     (server,) = nova.servers.values()
     assert 63_000 < len(server["user_data"]) <= 65_535
 
