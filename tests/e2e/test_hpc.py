@@ -35,7 +35,7 @@ def test_a_job_in_its_own_container_cannot_reach_the_token(hpc):
     folder = pilot_folder(hpc)
     token = folder / "tokens/pilot"
     (sent,) = (path for path in hpc.files() if path.name == "pilot.token")
-    (sandbox,) = folder.glob("execute/dir_*/srv/dir_*/.job.ad")
+    sandbox = next(folder.glob("execute/dir_*/srv/dir_*/**/.job.ad"))  # HTCondor 25 adds a level
     private = (token, sent, folder / "condor_config", sandbox)
     looks = "".join(f"cat {path} /proc/*/root{path}\n" for path in private)
     direct = hpc.script(
