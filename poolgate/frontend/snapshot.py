@@ -11,6 +11,8 @@ from typing import Any
 from poolgate.condor.expressions import Attrs, Expr, from_json, parses, to_json
 from poolgate.condor.guard import evaluate
 from poolgate.errors import UsageError
+from poolgate.site_lists.bounds import read_file
+from poolgate.site_lists.listing import SourceError
 
 FORMAT_VERSION = 1
 MAX_BYTES = 500 * 1024**2
@@ -145,10 +147,9 @@ class Snapshot:
 
 def read_snapshot(path: Path) -> Snapshot:
     try:
-        with path.open("rb") as file:
-            if path.stat().st_size > MAX_BYTES:
-                raise ValueError("it is over 500 MB")
-            snapshot = Snapshot.from_json(json.load(file))
+        snapshot = Snapshot.from_json(json.loads(read_file(path, MAX_BYTES)))
+    except SourceError:
+        raise UsageError(f"{path} is not a snapshot: it is over 500 MB") from None
     except KeyError as error:
         raise UsageError(f"{path} is not a snapshot: {error} is missing") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:

@@ -62,7 +62,7 @@ class ScheddBackend(Backend):
             ")",
         ]
         spool = ["-spool"] if self._queue() else []
-        host = self.context.host.with_knobs(SUBMIT_SKIP_FILECHECK="true")
+        host = self.context.host.with_knobs(SUBMIT_SKIP_FILECHECKS="true")
         host.run("condor_submit", *self._queue(), *spool, "-", stdin="\n".join(lines) + "\n")
 
     def withdraw(self, names: Sequence[str]) -> None:
