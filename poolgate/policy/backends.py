@@ -104,7 +104,8 @@ class SlurmSettings(BackendSettings):
     @model_validator(mode="after")
     def _leaves_our_options(self) -> Self:
         for option in self.options:
-            if option[2:].partition("=")[0] in _OUR_OPTIONS:
+            # sbatch takes the start of an option's name for the whole.
+            if any(ours.startswith(option[2:].partition("=")[0]) for ours in _OUR_OPTIONS):
                 raise KeyProblemError(f"the frontend needs {option} for itself", "options")
         return self
 

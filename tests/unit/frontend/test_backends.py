@@ -55,6 +55,7 @@ def test_a_plugin_brings_its_own_settings(workspace, monkeypatch):
     [
         ({"backend": {"type": "slurm"}}, "give the entry a `container`"),
         ({"backend": {"type": "slurm", "options": "--array=1-9"}}, "needs --array=1-9 for itself"),
+        ({"backend": {"type": "slurm", "options": "--chd=/"}}, "needs --chd=/ for itself"),
         ({"backend": {"type": "slurm", "ssh": "-oProxyCommand=x"}}, "not HOST or USER@HOST"),
         (
             {"backend": {"type": "local"}, "container": {"image": "/i", "binds": "/a,/b"}},
