@@ -10,5 +10,5 @@ MIN_FREE_BYTES = 1024**2
 def read(look: Look) -> None:
     folder = look.policy.state_dir
     if folder.is_dir() and shutil.disk_usage(folder).free < MIN_FREE_BYTES:
-        text = f"the disk of {folder} is full, so no list, ban or pilot can be recorded"
+        text = f"the disk of {folder} is full; make room, or lists and pilots go unrecorded"
         look.report.note("critical", "config", "state_dir", text)
