@@ -5,6 +5,7 @@ python benchmarks/soak.py [MINUTES [FOLDER FOR THE LOGS]]
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -133,6 +134,7 @@ def soak(pools):
             end.set()
     for loop in loops:
         loop.result()
+    pools.check_alive("frontend", "serve")
     found = verdict(judge)
     for name, each in found.items():
         for item in each:
@@ -143,7 +145,8 @@ def soak(pools):
         **{name: len(each) for name, each in found.items()},
         "rss_growth_mb": max(judge.growth().values(), default=None),
         "rss_growth_mb_by_service": judge.growth(),
-        "to_refuse": sum(not job.is_owed for job in users.jobs.values()),
+        "to_refuse": sum(job.was_heard and not job.is_owed for job in users.jobs.values()),
+        "met_no_schedd": sum(not job.was_heard for job in users.jobs.values()),
         "ran_again": judge.ran_again(),
         "settle_s": round(time.monotonic() - stopped),
         "tracebacks": sum(log.count("Traceback") for log in logs),
@@ -161,9 +164,11 @@ if __name__ == "__main__":
         os.environ[_IN_NAMESPACE] = "1"
         os.execvp("unshare", ["unshare", "--mount", sys.executable, *sys.argv])
     os.umask(0o022)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with temporary_testbed() as testbed, ExitStack() as cleanup:
         try:
-            print(json.dumps(soak(Pools(testbed, cleanup))))
+            print(json.dumps(figures := soak(Pools(testbed, cleanup))))
         finally:
             if sys.argv[2:]:
                 subprocess.run(["cp", "-aT", testbed.root, sys.argv[2]], check=False)
+    sys.exit(any(figures[name] or not seen for name, seen in figures["control"].items()))

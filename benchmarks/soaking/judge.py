@@ -30,9 +30,9 @@ class Judge:
     def sample(self):
         """What two samples in a row both hold was there all at once, between them."""
         now = self._under_caps()
+        now["pool", "queues"] = {n for (cap, _), ns in now.items() if cap in _ORDINARY for n in ns}
         counts = {key: len(names & self._last.get(key, set())) for key, names in now.items()}
         self._last = now
-        counts["pool", "queues"] = sum(counts.get((name, "queue"), 0) for name in _ORDINARY)
         for (cap, where), count in counts.items():
             self.peaks[cap] = max(self.peaks[cap], count)
             if count <= CAPS[cap]:
@@ -62,7 +62,9 @@ class Judge:
         return found
 
     def _slurm_jobs(self, states):
-        return self._bed.run("squeue", "-h", "--array", "-t", states, "-o", "%i").stdout.split()
+        done = self._bed.run("squeue", "-h", "--array", "-t", states, "-o", "%i")
+        done.check_returncode()
+        return done.stdout.split()
 
     def sample_services(self):
         for path in ("/", "/metrics"):
@@ -87,7 +89,7 @@ class Judge:
         return dict(most)
 
     def owed(self):
-        return [job for job in self._users.jobs.values() if job.is_owed and job.is_queued]
+        return [job for job in self._users.jobs.values() if job.is_owed and job.was_heard]
 
     def lost(self):
         """Jobs whose output is not home, or that the history does not have as completed."""
@@ -100,10 +102,11 @@ class Judge:
     def wrongly_admitted(self):
         users, wrong = self._users, set()
         refused = {name for name, job in users.jobs.items() if not job.is_owed}
-        for pool in ("ce", "site", "gateway"):
+        for pool in POOLS:
             host = self._bed.host(pool)
-            seen = host.values("true", ["SoakName"])
-            seen += host.past_values("true", ["SoakName"], "QDate < 0")
+            got_in = "isString(PoolgateRoute)" if pool == "submit" else "true"
+            seen = host.values(got_in, ["SoakName"])
+            seen += host.past_values(got_in, ["SoakName"], "QDate < 0")
             wrong |= refused & {name for (name,) in seen}
         first_user = {}
         for start in sorted(users.starts(), key=lambda each: each.time):

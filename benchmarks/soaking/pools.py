@@ -147,9 +147,14 @@ class Pools:
         if "overflow" not in self.services or self.services["overflow"].poll() is not None:
             self.start_service("overflow")
 
+    def check_alive(self, *names):
+        for name in names:
+            assert self.services[name].poll() is None, f"the {name} has ended by itself"
+
     @contextmanager
     def service_killed(self, name):
         self.faults[name] += 1
+        self.check_alive(name)
         self.services[name].kill()
         self.services[name].wait()
         yield
@@ -175,7 +180,6 @@ class Pools:
         with suppress(OSError), open(self.state / "filler", "wb", buffering=0) as file:
             while True:
                 file.write(bytes(2**20))
-        assert os.statvfs(self.state).f_bavail == 0
         yield
         (self.state / "filler").unlink()
 

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ class Job:
     kind: str
     is_owed: bool  # otherwise it must never run
     submitted: float
-    is_queued: bool  # condor_submit said so
+    was_heard: bool  # it was queued, or poolgate refused it; otherwise the schedd was down
     output: Path
 
     @property
@@ -79,7 +80,7 @@ class Users:
         self._pools, self._bed = pools, pools.bed
         self._random = random.Random(1)
         self._turns = {True: [], False: []}
-        self.jobs, self.spells = {}, []
+        self.jobs, self.spells, self._adding = {}, [], threading.Lock()
         self._traces, self._payload = pools.traces, self._bed.root / "payload.sh"
         self._traces.mkdir()
         self._traces.chmod(0o1777)
@@ -118,10 +119,11 @@ class Users:
             done = self._bed.run("condor_submit", "-remote", *there, "by-hand.sub", user=user)
         else:
             done = submit(self._bed, user, *lines, to_ce=kind == "ce").submission
-        is_queued = done.returncode == 0
+        was_heard = done.returncode == 0 or "poolgate:" in done.stderr
         names = [f"{batch}-{number}" for number in range(count)]
-        jobs = [Job(n, user, kind, is_owed, now, is_queued, home / f"{n}.out") for n in names]
-        self.jobs = self.jobs | {job.name: job for job in jobs}  # other threads read it
+        jobs = [Job(n, user, kind, is_owed, now, was_heard, home / f"{n}.out") for n in names]
+        with self._adding:
+            self.jobs = self.jobs | {job.name: job for job in jobs}  # other threads read it
         return jobs
 
     def start_campaign(self):
