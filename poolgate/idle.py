@@ -89,15 +89,18 @@ def _digests(paths: list[str]) -> dict[str, str]:
 
 
 def _digest(path: str) -> str | None:
-    """A file by its content, and a folder by its entries' inodes. None for a pipe."""
-    mode = os.stat(path).st_mode
+    """A file by its content and last change, and a folder by its entries' inodes. None for a pipe.
+
+    Content alone would miss a file that was read while it was being written again, just as it was.
+    """
+    mode, changed = (status := os.stat(path)).st_mode, status.st_ctime_ns
     if stat.S_ISDIR(mode):
         entries = ((name, os.lstat(f"{path}/{name}")) for name in sorted(os.listdir(path)))
         return _hash([(name, s.st_ino, s.st_size, s.st_ctime_ns) for name, s in entries])
     if not stat.S_ISREG(mode) and path != os.devnull:
         return None
     with open(path, "rb") as file:
-        return file_digest(file, "sha256").hexdigest()
+        return f"{file_digest(file, 'sha256').hexdigest()}-{changed}"
 
 
 def _hash(value: object) -> str:

@@ -16,7 +16,7 @@ _STATE = ("lists", "maps", "gateway/stopped.json", "tags/learnt.json")
 
 def watch_host(note: Note, host: Host) -> None:
     """poolgate itself, and HTCondor's config, which names the policy and the roles."""
-    note.watch(*poolgate.__path__, "/etc/condor", STOCK_CE_CONFIG)
+    note.watch(poolgate.__file__, "/etc/condor", STOCK_CE_CONFIG)
     for each in (host, host.compute_element()):
         try:
             note.watch(*split_list(each.knob("LOCAL_CONFIG_DIR")))

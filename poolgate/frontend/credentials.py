@@ -72,11 +72,12 @@ def token_validity(content: bytes) -> Validity:
 
 
 def mint_token(host: Host, frontend: Frontend, submitter: str | None) -> str:
-    """An IDTOKEN that can only advertise, for one submitter's jobs or, with None, anyone's."""
+    """An IDTOKEN to advertise and read with, for one submitter's jobs or, with None, anyone's."""
     done = host.attempt(
         "condor_token_create", "-identity", identity_for(submitter), "-key", frontend.signing_key,
         "-lifetime", str(frontend.token_lifetime),
         "-authz", "ADVERTISE_STARTD", "-authz", "ADVERTISE_MASTER",
+        "-authz", "READ",  # for verdicts; in early 23.0, advertising does not imply it
     )  # fmt: skip
     if done.returncode or done.stdout.count(".") != 2:
         raise PoolgateError(

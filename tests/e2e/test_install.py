@@ -22,11 +22,13 @@ def test_a_bad_policy_or_a_conflict_leaves_the_old_config_live(pools):
     assert "routes.lpc.requirements" in said and "brackets" in said
 
     pools.policy["routes"]["lpc"]["requirements"] = "RequestCpus > 0"
+    old_style = "JOB_ROUTER_USE_DEPRECATED_ROUTER_ENTRIES = true\nJOB_ROUTER_ENTRIES"
     for line, cause in {
         "JOB_TRANSFORM_NAMES = $(JOB_TRANSFORM_NAMES) Late": "must run last, but 99-zz.conf",
         "PROTECTED_JOB_ATTRS = Other": "99-zz.conf, line 1 replaces PROTECTED_JOB_ATTRS",
         "DAEMON_LIST = MASTER SCHEDD": "drops JOB_ROUTER",
         "JOB_ROUTER_SCHEDD2_NAME = other": "another schedd",
+        f"{old_style} = [ name = 1 ]": "would switch off JOB_ROUTER_ENTRIES",
         "JOB_ROUTER_SOURCE_JOB_CONSTRAINT = && A": "the router would exit",
         "QUEUE_ALL_USERS_TRUSTED = true": "anyone can submit as anyone",
         "SEC_CLIENT_AUTHENTICATION_METHODS = FS": "no method for a proxy",

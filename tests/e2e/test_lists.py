@@ -275,7 +275,7 @@ def test_the_installed_cron_line_and_service_run_quietly(pools):
 
     job = pools.submit("bob")
     (pools.bed.root / "grid-mapfile").write_text(f'"{dn_of("alice")}" bob\n')
-    done = pools.bed.run("env", "-i", "/bin/sh", "-c", cron_command)
+    done = pools.bed.run("env", "-i", f"HOME={pools.bed.root}", "/bin/sh", "-c", cron_command)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     pools.wait_routed(job)
 

@@ -8,6 +8,7 @@ from cobald.controller.linear import LinearController
 from cobald.controller.relative_supply import RelativeSupplyController
 
 from poolgate.frontend.cobald_pool import EntryPool
+from poolgate.frontend.credentials import token_claims
 from poolgate.frontend.memory import Memory
 from poolgate.frontend.pool import Pool
 from poolgate.frontend.steering.link_control import LinkState
@@ -90,7 +91,9 @@ def test_a_pilots_token_cannot_publish_a_verdict(pilots):
     behind_a_link(pilots)
     pilots.install("schedd", "central-manager")
     (tokens := pilots.bed.accounts.home("dave") / "tokens").mkdir()
-    pilots.token("dave").rename(tokens / "pilot")
+    token = pilots.token("dave").rename(tokens / "pilot")
+    rights = token_claims(token.read_bytes())["scope"].replace("condor:/", "").split()
+    assert sorted(rights) == ["ADVERTISE_MASTER", "ADVERTISE_STARTD", "READ"]
     as_pilot = {
         "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS",
         "_CONDOR_SEC_TOKEN_DIRECTORY": str(tokens),

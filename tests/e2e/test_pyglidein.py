@@ -29,7 +29,8 @@ def test_two_clients_ask_for_no_more_than_is_needed(pilots):
 
     def start():
         address = f"127.0.0.1:{reserve_port()}"
-        server = pilots.start(sys.executable, "-m", "poolgate", "serve", "--listen", address)
+        places = ("--listen", address, "--page-listen", f"127.0.0.1:{reserve_port()}")
+        server = pilots.start(sys.executable, "-m", "poolgate", "serve", *places)
         wait_for("the server", lambda: "Serving" in server.log.read_text())
         return server, f"http://{address}/jsonrpc"
 

@@ -126,6 +126,19 @@ def test_late_materialized_jobs_are_stamped_one_by_one(pools):
     wait_for("both copies", lambda: len(pools.bed.host("submit").values(copies, [])) == 2)
 
 
+def test_a_factorys_jobs_run_at_the_site_once_each(pools):
+    pools.install()
+    job = pools.submit("alice", "output = made-$(Process).out", "max_materialize = 2", "queue 3")
+
+    for number in range(3):
+        job.output = job.output.with_name(f"made-{number}.out")
+        assert job.wait_for_output() == "hello from sitealice"
+    further = pools.bed.host("submit").past_values(
+        "RoutedFromJobId isnt undefined && ProcId > 0", [], "QDate < 0"
+    )
+    assert not further
+
+
 def test_a_shared_account_proves_no_dn_until_it_is_declared_personal(pools):
     pools.append("grid-mapfile", f'"{dn_of("erin")}" carol')
     pools.append("grid-mapfile", f'"{dn_of("frank")}" .cms')

@@ -9,6 +9,7 @@ import pytest
 
 from poolgate import idle
 from poolgate.__main__ import run
+from poolgate.deploy import refresh
 from tests.workspace import dns, lines
 
 
@@ -53,6 +54,24 @@ def test_an_edit_during_the_run_is_seen_by_the_next(workspace, cron, monkeypatch
     workspace.write("users.txt", lines(dns(3)))
     assert [cron(), cron()] == [False, False]
     assert workspace.members() == dns(4)
+
+
+def test_a_file_that_was_read_while_it_was_rewritten_as_it_was_is_read_again(
+    workspace, cron, monkeypatch
+):
+    watch_sources = refresh.watch_sources
+
+    def watch_and_cut(*arguments):
+        watch_sources(*arguments)
+        workspace.write("users.txt", lines(dns(1)))
+
+    workspace.write("users.txt", lines(dns(3)))
+    with monkeypatch.context() as patch:
+        patch.setattr(refresh, "watch_sources", watch_and_cut)
+        cron()
+    workspace.write("users.txt", lines(dns(3)))
+    assert not cron()
+    assert workspace.members() == dns(3)
 
 
 def test_a_complaint_is_made_every_time(workspace, cron):

@@ -82,7 +82,10 @@ class Service:
     def _read_pool(self) -> _Seen:
         pool, settings = self._pool, self._settings
         slots = pool.free_slots()
-        names = asked_of_jobs(s.attrs for s in slots) | {self._dealer.sites_attribute.lower()}
+        # By `user`, one person's costly expressions bar nobody else's jobs.
+        names = {"user", self._dealer.sites_attribute.lower()} | asked_of_jobs(
+            s.attrs for s in slots
+        )
         schedds = pool.reach(settings.schedds)
         return read_schedds(pool.host, schedds, settings.jobs or "true", names)[0], slots
 

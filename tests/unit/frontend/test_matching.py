@@ -110,14 +110,14 @@ def test_the_look_up_for_string_list_member(of_jobs, of_machines, separator, swa
     jobs, machines = [{"sites": v} for v in of_jobs], [{"site": v} for v in of_machines]
     call = f"stringListMember({'sites, site' if swapped else 'site, sites'}{separator})"
     for rule in (call, f"!{call}", f"{call} is undefined"):
-        assert match(jobs, machines, rule) == plainly(jobs, machines, rule)
+        assert matching.match(jobs, machines, rule) == plainly(jobs, machines, rule)
 
 
 def test_sites_are_matched_with_no_evaluation_for_each_pair(monkeypatch):
     built = []
     monkeypatch.setattr(matching, "ad_of", lambda attrs: built.append(1) or ad_of(attrs))
     jobs = [{"sites": f"s{n},s{n + 1}"} for n in range(50)]
-    rows = match(
+    rows = matching.match(
         jobs,
         [{"site": f"s{n}"} for n in range(51)],
         "sites is undefined || stringListMember(site, sites)",
