@@ -83,9 +83,10 @@ def removal_cause(status: int, job_id: str) -> str:
         return "the schedd did not take its job; see run/campaign.dag.dagman.out"
     if status > _NOT_SUBMITTED:
         return f"its job ended with status {status} and no result; has the worker Python 3.9?"
-    reason = "HoldReason ?: LastHoldReason ?: RemoveReason"
-    try:
-        said = Host(timeout=60).run("condor_history", job_id, "-limit", "1", "-af", f"({reason})")
+    query = (job_id, "-limit", "1", "-af", "(HoldReason ?: LastHoldReason ?: RemoveReason)")
+    host = Host(timeout=60)
+    try:  # DAGMan may hear of the removal before the job has left the queue
+        said = host.run("condor_q", *query).strip() or host.run("condor_history", *query)
     except PoolgateError:
         said = ""
     return f"its job was removed: {' '.join(said.split())[:500] or 'no reason is known'}"
