@@ -99,7 +99,7 @@ class SlurmSettings(BackendSettings):
     """For Slurm's commands and the pilots, which get only `HOME`, `PATH` and `SLURM_CONF`
     besides."""
     setup: Several[str] = []
-    """Lines of bash that run on the worker first, such as `module load apptainer`."""
+    """Lines of bash that run on the worker first, such as `source /etc/profile`."""
 
     @model_validator(mode="after")
     def _leaves_our_options(self) -> Self:

@@ -89,7 +89,7 @@ class ListSpec(Freshness):
     key: values.File | None = None
     """Its key, if that is in another file."""
     token_file: values.File | None = None
-    """A file with a bearer token, read at each refresh."""
+    """A file with a bearer token, read for each request."""
     public_key: values.File | None = None
     """The PEM key that signs the list."""
     allow_insecure_http: bool = False

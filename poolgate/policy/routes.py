@@ -17,7 +17,8 @@ class Edits(Section):
     set: values.Attributes = {}
     """Attributes to set in the routed copy, such as `{MaxWallTimeMins: 1440}`."""
     set_expressions: dict[values.Attribute, values.Expression] = {}
-    """The same, with expressions. One that uses its own attribute is evaluated once."""
+    """The same with expressions, as in `{maxMemory: RequestCpus * 2000}`. One that uses its own
+    attribute is evaluated once."""
     delete: Several[values.Attribute] = []
     """Attributes to take out of the copy."""
 
