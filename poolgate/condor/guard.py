@@ -68,6 +68,8 @@ def evaluate(expression: str, attrs: Attrs) -> Any:
     seen = reachable(attrs, references(expression).mine)
     if _is_plain(dict(_texts(seen.items())), lambda _: False):
         return _evaluate(expression, seen)
+    if all(references(value).is_complete for value in seen.values() if type(value) is Expr):
+        attrs = seen | reachable(attrs, ["user"])  # so that like jobs share one child
     typed = tuple((name, type(value) is Expr, value) for name, value in attrs.items())
     return _evaluate_in_child(expression, typed, int(time.time()) // 60)
 

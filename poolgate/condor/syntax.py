@@ -16,7 +16,7 @@ _NAME = re.compile(
 _CHEAP_CALL = re.compile(
     r"ifthenelse|is(undefined|error|string|integer|real|boolean|list)|int|real|bool|min|max|floor"
     r"|ceiling|round|quantize|time|size|substr|to(lower|upper)|stri?cmp|version(cmp|[gl][et]|eq)"
-    r"|(identical|stringlisti?)?member|stringlisti?subsetmatch"
+    r"|(identical|stringlisti?)?member|stringlisti?subsetmatch|pow|random|sum|avg"
 )
 _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _SCOPES = {"my", "target", "self", "parent", "root", "toplevel", "other"}

@@ -79,3 +79,14 @@ def test_a_child_that_waits_for_ever_is_ended(monkeypatch):
         return threading.Event().wait() if jobs else []
 
     assert guarded_rows(stuck, [{"x": Expr("eval(y)")}], MACHINES) == [0]
+
+
+def test_shapes_with_one_odd_request_share_one_child(monkeypatch):
+    monkeypatch.setattr(guard, "SECONDS_A_MINUTE", 60)
+    forks, fork = [], guard.os.fork
+    monkeypatch.setattr(guard.os, "fork", lambda: forks.append(1) or fork())
+    monkeypatch.setattr(guard.time, "time", lambda: 0)
+    asks = {"requestcpus": Expr('regexp("a", cmd) ? 4 : 1'), "cmd": "a", "starts": 1}
+    asks["requestmemory"] = Expr("2000 * pow(2, starts)")
+    assert {Shape({"user": "u", "n": n, **asks}, 1).size for n in range(20)} == {(4, 4000, 0)}
+    assert len(forks) == 1
