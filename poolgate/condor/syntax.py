@@ -1,13 +1,13 @@
 """Just enough of ClassAd syntax to take an expression apart. HTCondor does all the evaluating."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 # One that is never closed runs to the end, or each later quote would start another search.
 STRING = r'"(?:[^"\\]|\\[\s\S])*+"?'
 _QUOTED_NAME = STRING.replace('"', "'")
-_TOKEN = re.compile(rf"{STRING}|{_QUOTED_NAME}|&&|\|\||=\?=|[][(){{}}?]")
+_PIECE = re.compile(rf"{STRING}|{_QUOTED_NAME}|[][(){{}}]|[^][(){{}}\"']+")
 _NAME = re.compile(
     rf"{STRING}|(?<![\w.])(?:(\w+)\s*\.\s*)?([A-Za-z_]\w*)(\s*\()?"
     rf"|{_QUOTED_NAME}|\.(?!\d)|/[/*]|\["
@@ -20,7 +20,12 @@ _CHEAP_CALL = re.compile(
 )
 _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _SCOPES = {"my", "target", "self", "parent", "root", "toplevel", "other"}
-_OPERAND = rf"({STRING}|(?:(?:MY|TARGET)\.)?[A-Za-z_]\w*)"
+_ATTRIBUTE = r"(?:(?:MY|TARGET)\.)?[A-Za-z_]\w*"
+_OPERAND = rf"({STRING}|{_ATTRIBUTE})"
+# These three are for outlines.
+_BRACKETED = re.compile(r"\((0*)\)( is true)?")
+_CHOICE = re.compile(r"([^?:]+) \? ([^?:]+) : ([^?:]+)")
+_COMPARISON = re.compile(r"([\w .()+*/%-]+) ([<>])=? ([\w .()+*/%-]+)", re.ASCII)
 _MEMBER_CALL = re.compile(
     rf'(?i){STRING}|\bstringListMember\({_OPERAND}, ?{_OPERAND}(?:, ?"(,|, | ,)")?\)'
 )
@@ -48,32 +53,68 @@ class MemberCall:
     if_false: str
 
 
+@dataclass(frozen=True)
+class Threshold:
+    """A comparison of a plain attribute with a bound."""
+
+    name: str  # in lower case, with no scope
+    is_minimum: bool  # the attribute must be over the bound
+    operand: str = field(compare=False)
+    bound: str = field(compare=False)
+
+
 def conjuncts(expression: str, levels: int = 30) -> list[str]:
     """Parts that are all true exactly when the expression is. It must have no comments."""
     text = expression.strip()
     if not levels:  # any user can nest their Requirements deeper than Python's stack
         return [text]
-    depth, cuts, first_close = 0, [], None
-    for token in _TOKEN.finditer(text):
-        if token[0] in "([{":
-            depth += 1
-        elif token[0] in ")]}":
-            depth -= 1
-            if not depth and first_close is None:
-                first_close = token.end()
-        elif not depth and token[0] in ("||", "?"):  # these bind more loosely than &&
-            return [text]
-        elif not depth and token[0] == "&&":
-            cuts.append(token.span())
-    if cuts:
-        edges = [0, *(edge for cut in cuts for edge in cut), len(text)]
+    outline = _outline(text)
+    if re.search(r"\|\||\?", outline.replace("=?=", "")):  # these bind more loosely than &&
+        return [text]
+    if "&&" in outline:
+        cuts = (edge for cut in re.finditer("&&", outline) for edge in cut.span())
+        edges = [0, *cuts, len(text)]
         parts = (text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
         return [clause for part in parts for clause in conjuncts(part, levels - 1)]
-    return (
-        conjuncts(text[1:-1], levels - 1)
-        if text[:1] == "(" and first_close == len(text)
-        else [text]
-    )
+    if not (bracketed := _BRACKETED.fullmatch(outline)):
+        return [text]
+    inner = conjuncts(text[1 : bracketed.end(1)], levels - 1)
+    # `1 is true` is false, but && gives no numbers.
+    return [text] if bracketed[2] and len(inner) == 1 else inner
+
+
+def branches(clause: str) -> tuple[str, str, str] | None:
+    """The three parts of a plain `a ? b : c`, in HTCondor's own spelling."""
+    ending = ""
+    if bracketed := _BRACKETED.fullmatch(_outline(clause)):
+        clause, ending = clause[1 : bracketed.end(1)], bracketed[2] or ""
+    if not (parts := _CHOICE.fullmatch(_outline(clause))):
+        return None
+    condition, then, otherwise = (clause[slice(*parts.span(n))] for n in (1, 2, 3))
+    return condition, f"({then}){ending}", f"({otherwise}){ending}"
+
+
+def thresholds(clause: str) -> list[Threshold]:
+    """The ways to read a clause, in HTCondor's own spelling, as one."""
+    outline = _outline(clause)
+    if not (parts := _COMPARISON.fullmatch(outline)) or re.search(r"\bis(nt)?\b", outline):
+        return []
+    left, right = clause[: parts.end(1)], clause[parts.start(3) :]
+    return [
+        Threshold(operand.lower().rpartition(".")[2], parts[2] == sign, operand, bound)
+        for operand, bound, sign in ((left, right, ">"), (right, left, "<"))
+        if re.fullmatch(_ATTRIBUTE, operand, re.IGNORECASE)
+    ]
+
+
+def _outline(expression: str) -> str:
+    """With a 0 for each character of a string, or between brackets."""
+    outline, depth = [], 0
+    for piece in _PIECE.findall(expression):
+        depth -= piece in ")]}"
+        outline.append("0" * len(piece) if depth or piece[0] in "\"'" else piece)
+        depth += piece in "([{"
+    return "".join(outline)
 
 
 @lru_cache(maxsize=4096)

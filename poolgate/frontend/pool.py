@@ -114,9 +114,10 @@ def _as_offered(ad: Attrs) -> Attrs:
 
     Its Requirements are START and the test for room, or false if it is draining.
     """
-    start = source_of(ad.get("start", False))
-    requirements = re.sub(
-        r"(?i)(?<![\w.\"])START\b", lambda _: f"({start})", source_of(ad.get("requirements", False))
+    requirements = re.sub(  # written out, so that the matcher can split them
+        r"(?i)(?<![\w.\"])(START|WithinResourceLimits)\b",
+        lambda name: f"({source_of(ad.get(name[0].lower(), False))})",
+        source_of(ad.get("requirements", False)),
     )
     offer = ad | {"start": Expr(f"({requirements}) && {may_use_slot('MY', 'TARGET')}")}
     offer[OPENS_AT.lower()] = 0  # a pilot that is warming up will be there in a moment
