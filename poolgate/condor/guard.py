@@ -1,40 +1,73 @@
 """Evaluate what users wrote, which can make HTCondor's library crash, or run for ever.
 
-Plain ads, as nearly all are, cannot. The others are evaluated in a child process, on an
-allowance of CPU time for each user.
+Plain jobs, as nearly all are, cannot. The others are evaluated in a child process, on an
+allowance of CPU time for each user. So are pilots' slots, which their tokens' holders can forge.
 """
 
-import faulthandler
 import logging
-import os
-import pickle
-import resource
-import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
-from pathlib import Path
+from operator import or_
 from typing import Any, TypeVar
 
+from poolgate.condor import child
 from poolgate.condor.expressions import Attrs, Expr, Value, ad_of, known, tree_of, value_of
 from poolgate.condor.syntax import references
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Match = Callable[[Sequence[Attrs], Sequence[Attrs]], list[int]]
 PLAIN_LENGTH = 10_000  # of an ad's expressions, with each reference written out
-SECONDS_A_MINUTE, WALL_SECONDS, MEMORY_BYTES, BARRED_SECONDS = 10.0, 60.0, 1024**3, 600
-_EVERYONE = object()
-_paid_off: dict[object, float] = {}  # when each user has the whole allowance again
+BARRED_SECONDS = 600
+_EVERYONE = ...  # unlike object(), it is still itself when a child sends it back
+_CLOSED: Attrs = {"start": False}
+# A forged slot can make any job seem costly, which must not cost its user pilots.
+_JOBS, _JOBS_ON_SLOTS = "they get no pilots", "they are not counted on pilots' free slots"
+_paid_off: dict[tuple[object, str], float] = {}  # when each user has the whole allowance again
+_barred_tokens: dict[str, float] = {}  # until when
 
 
 def guarded_rows(
-    match: Callable[[Sequence[Attrs]], list[int]], jobs: Sequence[Attrs], machines: Sequence[Attrs]
+    match: Match, jobs: Sequence[Attrs], machines: Sequence[Attrs], tokens: Mapping[int, str]
 ) -> list[int]:
-    """What `match` gives for each job; 0 for the costly ones of a user who is over a limit."""
+    """What `match` gives for each job, without the costly jobs and slots that are over a limit.
 
+    `tokens` says whose token advertised each machine that is a pilot's slot.
+    """
+    if not tokens:
+        return _by_user(match, jobs, machines, _JOBS)
+
+    def on_slots(wanted: set[str | None]) -> list[int]:
+        slots = [ad if tokens.get(i) in wanted else _CLOSED for i, ad in enumerate(machines)]
+        rows, paid_off = child.in_child(
+            lambda: (_by_user(match, jobs, slots, _JOBS_ON_SLOTS), _paid_off)
+        )
+        _paid_off.update(paid_off)
+        return rows
+
+    others = [_CLOSED if index in tokens else ad for index, ad in enumerate(machines)]
+    rows = _by_user(match, jobs, others, _JOBS)
+    now = time.monotonic()
+    allowed = {token for token in tokens.values() if _barred_tokens.get(token, now) <= now}
+    with suppress(child.TooCostlyError):
+        return list(map(or_, rows, on_slots({*allowed})))
+    deadline = time.monotonic() + child.WALL_SECONDS
+    while allowed and time.monotonic() < deadline:
+        try:
+            rows = list(map(or_, rows, on_slots({token := allowed.pop()})))
+        except child.TooCostlyError:
+            _barred_tokens[token] = time.monotonic() + BARRED_SECONDS
+            log.warning("the expressions in slots of %r cost too much; none counts as free", token)
+    return rows
+
+
+def _by_user(
+    match: Match, jobs: Sequence[Attrs], machines: Sequence[Attrs], account: str
+) -> list[int]:
     @cache
     def is_their_expression(name: str) -> bool:  # which might lead back to the job
         return any(type(machine.get(name)) is Expr for machine in machines)
@@ -45,12 +78,12 @@ def guarded_rows(
 
     odd = [index for index, job in enumerate(jobs) if not is_plain(_texts(job.items()))]
     if not odd:
-        return match(jobs)
+        return match(jobs, machines)
     plain = sorted(set(range(len(jobs))).difference(odd))
-    rows = dict(zip(plain, match([jobs[index] for index in plain]), strict=True))
+    rows = dict(zip(plain, match([jobs[index] for index in plain], machines), strict=True))
 
     def settle(user: object, indexes: list[int]) -> bool:
-        found = _in_child(user, lambda: match([jobs[index] for index in indexes]))
+        found = _on_allowance(user, account, lambda: match([jobs[i] for i in indexes], machines))
         rows.update(zip(indexes, found or (), strict=False))
         return found is not None
 
@@ -99,7 +132,7 @@ def _evaluate_in_child(
         value = _evaluate(expression, attrs)
         return value if isinstance(value, str | int | float) else None
 
-    return _in_child(attrs.get("user"), scalar)
+    return _on_allowance(attrs.get("user"), _JOBS, scalar)
 
 
 def _texts(attrs: Iterable[tuple[str, Value]]) -> tuple[tuple[str, str], ...]:
@@ -125,38 +158,18 @@ def _is_plain(texts: dict[str, str], is_unknown: Callable[[str], bool]) -> bool:
     return True
 
 
-def _in_child(user: object, work: Callable[[], T]) -> T | None:
+def _on_allowance(user: object, account: str, work: Callable[[], T]) -> T | None:
     """None if the user's allowance does not cover it."""
     now = time.monotonic()
-    if (paid_off := max(now, _paid_off.get(user, now))) >= now + 60:
+    if (paid_off := max(now, _paid_off.get((user, account), now))) >= now + 60:
         return None
-    tree_of("true")  # so that the bindings are loaded once
-    source, sink = os.pipe()
-    with open(source, "rb") as answers:
-        with open(sink, "wb") as answer:
-            if not (child := os.fork()):
-                with suppress(BaseException):
-                    _limit_this_process()
-                    pickle.dump(work(), answer)
-                    answer.flush()
-                    os._exit(0)
-                os._exit(1)
-        said = answers.read()
-    _, failed, used = os.wait4(child, 0)
-    owed = BARRED_SECONDS + 60 if failed else 60 * sum(used[:2]) / SECONDS_A_MINUTE
-    _paid_off[user] = paid_off + owed
-    if _paid_off[user] >= time.monotonic() + 60 and user is not _EVERYONE:
-        log.warning("the expressions in some jobs of %r cost too much; they get no pilots", user)
-    return None if failed else pickle.loads(said)
-
-
-def _limit_this_process() -> None:
-    faulthandler.disable()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    with suppress(ValueError):  # there is a lower limit already
-        resource.setrlimit(resource.RLIMIT_AS, (mapped + MEMORY_BYTES,) * 2)
-    for number in (signal.SIGPROF, signal.SIGALRM):
-        signal.signal(number, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_PROF, SECONDS_A_MINUTE)
-    signal.setitimer(signal.ITIMER_REAL, WALL_SECONDS)  # another thread may have held a lock
+    found: T | None = None
+    try:
+        found, seconds = child.in_child(lambda: (work(), time.process_time()))
+        paid_off += 60 * seconds / child.CPU_SECONDS
+    except child.TooCostlyError:
+        paid_off += 60 + BARRED_SECONDS
+    _paid_off[user, account] = paid_off
+    if paid_off >= time.monotonic() + 60 and user is not _EVERYONE:
+        log.warning("the expressions in some jobs of %r cost too much; %s", user, account)
+    return found

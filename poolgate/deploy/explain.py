@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from poolgate.condor.child import TooCostlyError, in_child
 from poolgate.condor.expressions import Job, load_maps, parse_jobs
 from poolgate.condor.host import Host, split_list
 from poolgate.deploy import membership
@@ -21,6 +22,7 @@ from poolgate.router import identity, routes
 from poolgate.router.tags.stamps import explain_tag
 from poolgate.text.quoting import classad_string
 
+_QUERIES = 5  # of the schedd, for one job
 _STATUS = {2: "running", 3: "removed", 4: "completed", 5: "held", 6: "running", 7: "suspended"}
 
 
@@ -59,6 +61,15 @@ class Explainer:
 
     def queued_job(self, job_id: str) -> Explanation:
         check_job_id(job_id)
+        try:
+            return in_child(lambda: self._queued_job(job_id), _QUERIES * self._host.timeout)
+        except TooCostlyError:
+            raise PoolgateError(
+                f"the expressions in job {job_id} cost too much to evaluate; "
+                f"see condor_q -long {job_id}"
+            ) from None
+
+    def _queued_job(self, job_id: str) -> Explanation:
         if not (jobs := self._read_job(job_id)):
             raise PoolgateError(f"job {job_id} is not in the queue; see condor_history {job_id}")
         job_id = f"{jobs[0].literal('ClusterId')}.{jobs[0].literal('ProcId')}"

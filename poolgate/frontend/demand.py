@@ -1,6 +1,7 @@
 """The idle jobs of a pool's schedds, as shapes."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -20,6 +21,7 @@ from poolgate.startd_hooks.worker.clauses import BACKGROUND_JOB
 log = logging.getLogger(__name__)
 
 THREADS = 32
+MAX_ASKED, MAX_NAME_LENGTH = 500, 100
 # Routed jobs run elsewhere, pilots need no pilots, and background jobs take what is left over.
 COULD_RUN = (
     'JobUniverse =?= 5 && Managed isnt "External" && PoolgatePilot is undefined'
@@ -55,12 +57,13 @@ def read_schedds(
 
 def asked_of_jobs(machines: Iterable[Attrs]) -> set[str]:
     """The attributes of jobs that these machines' START can look at."""
-    names: set[str] = set()
+    names: Counter[str] = Counter()
     for machine in machines:
         for value in reachable(machine, ["start"]).values():
             found = references(value if isinstance(value, Expr) else "")
-            names |= found.theirs - (found.mine & machine.keys())
-    return names
+            names.update(found.theirs - (found.mine & machine.keys()))
+    # A forged slot could ask for more than fits on a command line.
+    return {name for name, _ in names.most_common(MAX_ASKED) if len(name) <= MAX_NAME_LENGTH}
 
 
 def read_shapes(host: Host, schedd: list[str], wanted: str, names: Iterable[str]) -> list[Shape]:

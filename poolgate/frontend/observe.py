@@ -129,6 +129,6 @@ def _read_demand(
 ) -> tuple[list[Shape], list[str]]:
     frontend, submitters = setup.frontend, setup.submitters()
     names = submitters.names | references(frontend.match or "true").mine
-    names |= asked_of_jobs([entry.attrs for entry in entries] + [slot.attrs for slot in slots])
+    names |= asked_of_jobs(e.attrs for e in entries) | asked_of_jobs(s.attrs for s in slots)
     shapes, unknown = read_schedds(setup.host, setup.schedds(), frontend.jobs or "true", names)
     return [shape for shape in map(submitters.identify, shapes) if shape], unknown

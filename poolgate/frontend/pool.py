@@ -118,7 +118,9 @@ def _as_offered(ad: Attrs) -> Attrs:
         r"(?i)(?<![\w.\"])(START|WithinResourceLimits)\b",
         lambda name: f"({source_of(ad.get(name[0].lower(), False))})",
         source_of(ad.get("requirements", False)),
+        count=4,
     )
     offer = ad | {"start": Expr(f"({requirements}) && {may_use_slot('MY', 'TARGET')}")}
     offer[OPENS_AT.lower()] = 0  # a pilot that is warming up will be there in a moment
+    offer.pop("user", None)  # a forged slot would spend that user's allowance
     return offer

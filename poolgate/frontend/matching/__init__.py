@@ -7,12 +7,16 @@ a machine's number a binary search. The machines that a job matches are the bits
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from poolgate.condor.expressions import Attrs, Expr, source_of, tree_of
 from poolgate.condor.guard import guarded_rows
 from poolgate.condor.syntax import conjuncts
 from poolgate.frontend.matching.evaluator import Evaluator
 from poolgate.frontend.matching.sides import Side
+from poolgate.startd_hooks.worker.token_domains import SHARED_DOMAIN, USER_DOMAIN
+
+_PILOT_DOMAINS = (f"@{USER_DOMAIN}", f"@{SHARED_DOMAIN}")
 
 
 def bits(mask: int) -> Iterator[int]:
@@ -27,7 +31,9 @@ def match(jobs: Sequence[Attrs], machines: Sequence[Attrs], rule: str = "true") 
 
     In `rule`, MY is the job. An absent Requirements or START is true.
     """
-    return guarded_rows(lambda some: match_unguarded(some, machines, rule), jobs, machines)
+    senders = (str(machine.get("authenticatedidentity")) for machine in machines)
+    tokens = {i: s for i, s in enumerate(senders) if s.endswith(_PILOT_DOMAINS)}
+    return guarded_rows(partial(match_unguarded, rule=rule), jobs, machines, tokens)
 
 
 def match_unguarded(

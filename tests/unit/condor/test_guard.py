@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from poolgate.condor import guard
+from poolgate.condor import child, guard
 from poolgate.condor.expressions import Expr
 from poolgate.condor.guard import evaluate, guarded_rows
 from poolgate.frontend.matching import match
@@ -23,8 +23,9 @@ COSTLY = {
 @pytest.fixture(autouse=True)
 def small_allowance(monkeypatch):
     monkeypatch.setattr(guard, "_paid_off", {})
-    monkeypatch.setattr(guard, "MEMORY_BYTES", 16 * 1024**2)
-    monkeypatch.setattr(guard, "SECONDS_A_MINUTE", 0.05)
+    monkeypatch.setattr(guard, "_barred_tokens", {})
+    monkeypatch.setattr(child, "MEMORY_BYTES", 16 * 1024**2)
+    monkeypatch.setattr(child, "CPU_SECONDS", 0.05)
 
 
 def rows(jobs):
@@ -39,7 +40,7 @@ def test_a_costly_job_matches_nothing_and_its_users_plain_ones_still_do(attrs, c
 
 
 def test_only_that_user_is_barred_and_only_for_a_while(monkeypatch):
-    monkeypatch.setattr(guard, "SECONDS_A_MINUTE", 60)
+    monkeypatch.setattr(child, "CPU_SECONDS", 60)
     odd = {"requirements": Expr('regexp("^b", TARGET.Name)')}
     jobs = [{"user": "alice", **odd}, {"user": "bob", **odd}]
     assert rows([*jobs, {"user": "bob", **COSTLY["stack"]}]) == [0b10, 0, 0]
@@ -67,26 +68,65 @@ def test_only_that_user_is_barred_and_only_for_a_while(monkeypatch):
     ids=lambda value: str(value)[:30],
 )
 def test_what_is_evaluated_in_this_process(attrs, is_plain, monkeypatch):
-    monkeypatch.setattr(guard, "_in_child", lambda *_: None)
+    monkeypatch.setattr(guard, "_on_allowance", lambda *_: None)
     job = {name: Expr(text) for name, text in attrs.items()}
-    assert guarded_rows(lambda some: [1] * len(some), [job], MACHINES) == [is_plain]
+    assert guarded_rows(lambda some, _: [1] * len(some), [job], MACHINES, {}) == [is_plain]
 
 
 def test_a_child_that_waits_for_ever_is_ended(monkeypatch):
-    monkeypatch.setattr(guard, "WALL_SECONDS", 0.02)
+    monkeypatch.setattr(child, "WALL_SECONDS", 0.02)
 
-    def stuck(jobs):
+    def stuck(jobs, _):
         return threading.Event().wait() if jobs else []
 
-    assert guarded_rows(stuck, [{"x": Expr("eval(y)")}], MACHINES) == [0]
+    assert guarded_rows(stuck, [{"x": Expr("eval(y)")}], MACHINES, {}) == [0]
 
 
 def test_shapes_with_one_odd_request_share_one_child(monkeypatch):
-    monkeypatch.setattr(guard, "SECONDS_A_MINUTE", 60)
-    forks, fork = [], guard.os.fork
-    monkeypatch.setattr(guard.os, "fork", lambda: forks.append(1) or fork())
+    monkeypatch.setattr(child, "CPU_SECONDS", 60)
+    forks, fork = [], child.os.fork
+    monkeypatch.setattr(child.os, "fork", lambda: forks.append(1) or fork())
     monkeypatch.setattr(guard.time, "time", lambda: 0)
     asks = {"requestcpus": Expr('regexp("a", cmd) ? 4 : 1'), "cmd": "a", "starts": 1}
     asks["requestmemory"] = Expr("2000 * pow(2, starts)")
     assert {Shape({"user": "u", "n": n, **asks}, 1).size for n in range(20)} == {(4, 4000, 0)}
     assert len(forks) == 1
+
+
+def slot(token, start="TARGET.x =!= 3", **attrs):
+    return {"authenticatedidentity": token, "start": Expr(start), **attrs}
+
+
+@pytest.fixture
+def crashes(monkeypatch):
+    """An expression that ends the process at once, and ample time for the others."""
+    monkeypatch.setattr(child, "CPU_SECONDS", 60)
+    monkeypatch.setattr(child, "MEMORY_BYTES", 1024**3)
+    return Expr("1" + "+1" * 300_000)
+
+
+def test_a_forged_slot_costs_only_its_tokens_slots_and_only_for_a_while(
+    crashes, monkeypatch, caplog
+):
+    eve = "eve@poolgate-user"
+    slots = [slot("condor@pool"), slot(eve, crashes), slot(eve), slot("pilot@poolgate-shared")]
+    assert match([{}, {"x": 3}], slots) == [0b1001, 0]
+    assert caplog.text.count("cost too much") == 1 and f"slots of '{eve}'" in caplog.text
+    slots[1] = slot(eve)
+    assert match([{}], slots) == [0b1001]
+    later = guard.time.monotonic() + guard.BARRED_SECONDS + 1
+    monkeypatch.setattr(guard.time, "monotonic", lambda: later)
+    assert match([{}], slots) == [0b1111]
+
+
+def test_a_costly_job_hides_no_slot_from_other_jobs_and_is_tried_once(crashes, monkeypatch):
+    jobs, slots = [{"user": "eve", "x": crashes}, {"user": "bob"}], [slot("pilot@poolgate-shared")]
+    assert match(jobs, slots) == [0, 1]
+    monkeypatch.setitem(jobs[0], "x", Expr('regexp("a", "a")'))
+    assert match(jobs, slots) == [0, 1]
+
+
+def test_a_forged_slot_that_a_job_looks_into_costs_its_user_no_pilots(crashes):
+    job = {"user": "bob", "requirements": Expr('regexp("^b", TARGET.Name)')}
+    assert match([job], [slot("eve@poolgate-user", name=crashes)]) == [0]
+    assert rows([job]) == [0b10]

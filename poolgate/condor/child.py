@@ -1,0 +1,62 @@
+"""Work in a child process, where HTCondor's library can crash or run for ever and harm nothing."""
+
+import faulthandler
+import os
+import pickle
+import resource
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from poolgate.condor.expressions import tree_of
+from poolgate.errors import PoolgateError
+
+T = TypeVar("T")
+CPU_SECONDS, WALL_SECONDS, MEMORY_BYTES = 10.0, 60.0, 1024**3
+
+
+class TooCostlyError(Exception):
+    """The child crashed, or passed a limit."""
+
+
+def in_child(work: Callable[[], T], waits: float = 0) -> T:
+    """Its result, or its PoolgateError or OSError. It may also spend `waits` seconds on queries."""
+    tree_of("true")  # so that the bindings are loaded once
+    source, sink = os.pipe()
+    with open(source, "rb") as answers:
+        with open(sink, "wb") as answer:
+            if not (child := os.fork()):
+                with suppress(BaseException):
+                    _limit_this_process(WALL_SECONDS + waits)
+                    pickle.dump(_outcome(work), answer)
+                    answer.flush()
+                    os._exit(0)
+                os._exit(1)
+        said = answers.read()
+    if os.waitpid(child, 0)[1]:
+        raise TooCostlyError
+    outcome: T | Exception = pickle.loads(said)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _outcome(work: Callable[[], T]) -> T | Exception:
+    try:
+        return work()
+    except (PoolgateError, OSError) as error:
+        return error
+
+
+def _limit_this_process(wall_seconds: float) -> None:
+    faulthandler.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    with suppress(ValueError):  # there is a lower limit already
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + MEMORY_BYTES,) * 2)
+    for number in (signal.SIGPROF, signal.SIGALRM):
+        signal.signal(number, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_REAL, wall_seconds)  # another thread may have held a lock
