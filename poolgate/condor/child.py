@@ -1,6 +1,7 @@
 """Work in a child process, where HTCondor's library can crash or run for ever and harm nothing."""
 
 import faulthandler
+import logging
 import os
 import pickle
 import resource
@@ -13,6 +14,8 @@ from typing import TypeVar
 from poolgate.condor.expressions import tree_of
 from poolgate.errors import PoolgateError
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 CPU_SECONDS, WALL_SECONDS, MEMORY_BYTES = 10.0, 60.0, 1024**3
 
@@ -21,15 +24,16 @@ class TooCostlyError(Exception):
     """The child crashed, or passed a limit."""
 
 
-def in_child(work: Callable[[], T], waits: float = 0) -> T:
-    """Its result, or its PoolgateError or OSError. It may also spend `waits` seconds on queries."""
+def in_child(work: Callable[[], T], waits: float = 0, extra_cpu: float = 0) -> T:
+    """Its result, or its PoolgateError or OSError. `waits` and `extra_cpu` add to its seconds."""
     tree_of("true")  # so that the bindings are loaded once
     source, sink = os.pipe()
     with open(source, "rb") as answers:
         with open(sink, "wb") as answer:
             if not (child := os.fork()):
                 with suppress(BaseException):
-                    _limit_this_process(WALL_SECONDS + waits)
+                    cpu_seconds = CPU_SECONDS + extra_cpu
+                    _limit_this_process(cpu_seconds, WALL_SECONDS + waits + 2 * extra_cpu)
                     pickle.dump(_outcome(work), answer)
                     answer.flush()
                     os._exit(0)
@@ -48,9 +52,14 @@ def _outcome(work: Callable[[], T]) -> T | Exception:
         return work()
     except (PoolgateError, OSError) as error:
         return error
+    except (MemoryError, RecursionError):
+        raise
+    except Exception:
+        log.exception("an evaluation failed, and counts as too costly")
+        raise
 
 
-def _limit_this_process(wall_seconds: float) -> None:
+def _limit_this_process(cpu_seconds: float, wall_seconds: float) -> None:
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
@@ -58,5 +67,5 @@ def _limit_this_process(wall_seconds: float) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (mapped + MEMORY_BYTES,) * 2)
     for number in (signal.SIGPROF, signal.SIGALRM):
         signal.signal(number, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
     signal.setitimer(signal.ITIMER_REAL, wall_seconds)  # another thread may have held a lock

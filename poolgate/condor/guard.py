@@ -6,10 +6,10 @@ allowance of CPU time for each user. So are pilots' slots, which their tokens' h
 
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from operator import or_
 from typing import Any, TypeVar
 
@@ -21,9 +21,11 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Match = Callable[[Sequence[Attrs], Sequence[Attrs]], list[int]]
+Rows = Callable[[Sequence[Attrs]], list[int]]
 PLAIN_LENGTH = 10_000  # of an ad's expressions, with each reference written out
 BARRED_SECONDS = 600
-_EVERYONE = ...  # unlike object(), it is still itself when a child sends it back
+PAIR_SECONDS = 100e-6  # about ten times what a plain job and an honest slot take
+_EVERYONE = object()
 _CLOSED: Attrs = {"start": False}
 # A forged slot can make any job seem costly, which must not cost its user pilots.
 _JOBS, _JOBS_ON_SLOTS = "they get no pilots", "they are not counted on pilots' free slots"
@@ -38,36 +40,58 @@ def guarded_rows(
 
     `tokens` says whose token advertised each machine that is a pilot's slot.
     """
-    if not tokens:
-        return _by_user(match, jobs, machines, _JOBS)
-
-    def on_slots(wanted: set[str | None]) -> list[int]:
-        slots = [ad if tokens.get(i) in wanted else _CLOSED for i, ad in enumerate(machines)]
-        rows, paid_off = child.in_child(
-            lambda: (_by_user(match, jobs, slots, _JOBS_ON_SLOTS), _paid_off)
-        )
-        _paid_off.update(paid_off)
-        return rows
-
     others = [_CLOSED if index in tokens else ad for index, ad in enumerate(machines)]
-    rows = _by_user(match, jobs, others, _JOBS)
-    now = time.monotonic()
-    allowed = {token for token in tokens.values() if _barred_tokens.get(token, now) <= now}
-    with suppress(child.TooCostlyError):
-        return list(map(or_, rows, on_slots({*allowed})))
-    deadline = time.monotonic() + child.WALL_SECONDS
-    while allowed and time.monotonic() < deadline:
-        try:
-            rows = list(map(or_, rows, on_slots({token := allowed.pop()})))
-        except child.TooCostlyError:
-            _barred_tokens[token] = time.monotonic() + BARRED_SECONDS
-            log.warning("the expressions in slots of %r cost too much; none counts as free", token)
-    return rows
+    rows = _by_user(jobs, others, lambda some: match(some, others), _JOBS)
+    if not tokens:
+        return rows
+    slots = _PilotSlots(match, machines, tokens)
+    on_slots = _by_user(jobs, machines, slots.rows, _JOBS_ON_SLOTS, slots.rows_barring_forgers)
+    return list(map(or_, rows, on_slots))
+
+
+class _PilotSlots:
+    def __init__(self, match: Match, machines: Sequence[Attrs], tokens: Mapping[int, str]) -> None:
+        self._match, self._machines, self._tokens = match, machines, tokens
+        now = time.monotonic()
+        self._allowed = Counter(t for t in tokens.values() if _barred_tokens.get(t, now) <= now)
+
+    def rows(self, jobs: Sequence[Attrs], only: str | None = None) -> list[int]:
+        wanted: Container[str | None] = {only} if only else self._allowed
+        ads = enumerate(self._machines)
+        return self._match(
+            jobs, [ad if self._tokens.get(i) in wanted else _CLOSED for i, ad in ads]
+        )
+
+    def rows_barring_forgers(self, plain_jobs: Sequence[Attrs]) -> list[int]:
+        with suppress(child.TooCostlyError):
+            return child.in_child(partial(self.rows, plain_jobs))
+        rows, wasted = [0] * len(plain_jobs), 0.0
+        for token, slots in self._allowed.most_common():
+            if wasted > child.WALL_SECONDS:
+                del self._allowed[token]
+                continue
+            # Honest slots are slow too, if the jobs must be tried on them pair by pair.
+            started, extra = time.monotonic(), PAIR_SECONDS * slots * len(plain_jobs)
+            try:
+                found = child.in_child(partial(self.rows, plain_jobs, token), extra_cpu=extra)
+                rows = list(map(or_, rows, found))
+            except child.TooCostlyError:
+                wasted += time.monotonic() - started
+                del self._allowed[token]
+                _barred_tokens[token] = time.monotonic() + BARRED_SECONDS
+                log.warning("the expressions in slots of %r cost too much; none is free", token)
+        return rows
 
 
 def _by_user(
-    match: Match, jobs: Sequence[Attrs], machines: Sequence[Attrs], account: str
+    jobs: Sequence[Attrs],
+    machines: Sequence[Attrs],
+    match: Rows,
+    account: str,
+    match_plain: Rows | None = None,
 ) -> list[int]:
+    match_plain = match_plain or match
+
     @cache
     def is_their_expression(name: str) -> bool:  # which might lead back to the job
         return any(type(machine.get(name)) is Expr for machine in machines)
@@ -78,12 +102,12 @@ def _by_user(
 
     odd = [index for index, job in enumerate(jobs) if not is_plain(_texts(job.items()))]
     if not odd:
-        return match(jobs, machines)
+        return match_plain(jobs)
     plain = sorted(set(range(len(jobs))).difference(odd))
-    rows = dict(zip(plain, match([jobs[index] for index in plain], machines), strict=True))
+    rows = dict(zip(plain, match_plain([jobs[index] for index in plain]), strict=True))
 
     def settle(user: object, indexes: list[int]) -> bool:
-        found = _on_allowance(user, account, lambda: match([jobs[i] for i in indexes], machines))
+        found = _on_allowance(user, account, lambda: match([jobs[i] for i in indexes]))
         rows.update(zip(indexes, found or (), strict=False))
         return found is not None
 

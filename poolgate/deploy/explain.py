@@ -62,12 +62,13 @@ class Explainer:
     def queued_job(self, job_id: str) -> Explanation:
         check_job_id(job_id)
         try:
-            return in_child(lambda: self._queued_job(job_id), _QUERIES * self._host.timeout)
+            found = in_child(lambda: self._queued_job(job_id), _QUERIES * self._host.timeout)
         except TooCostlyError:
             raise PoolgateError(
                 f"the expressions in job {job_id} cost too much to evaluate; "
                 f"see condor_q -long {job_id}"
             ) from None
+        return self._with_hints(found)  # not in the child, or a long list would be the job's fault
 
     def _queued_job(self, job_id: str) -> Explanation:
         if not (jobs := self._read_job(job_id)):
@@ -98,7 +99,7 @@ class Explainer:
                 job[dropped_by_the_schedd] = None
             if names := split_list(self._host.live_knob("JOB_TRANSFORM_NAMES")):
                 job = (transform_jobs(self._tools, names, [job], Path(folder)) or [job])[0]
-        return self._explain(str(path), job)
+        return self._with_hints(self._explain(str(path), job))
 
     def _explain(self, label: str, job: Job) -> Explanation:
         policy = self._policy
@@ -132,9 +133,14 @@ class Explainer:
                 if taker:
                     verdict.verdict, verdict.detail = "passed over", f"{taker.route} has the job"
                 taker = taker or verdict
+        found.notes = notes
+        return found
+
+    def _with_hints(self, found: Explanation) -> Explanation:
+        policy = self._policy
         asked = [r.route for r in found.routes if r.verdict in ("not listed", "list expired")]
         lists = [name for route in asked for name in policy.routes[route].allow]
-        found.notes = notes + membership.hints(policy, self._domain, submitter, lists)
+        found.notes += membership.hints(policy, self._domain, found.submitter, lists)
         return found
 
     def _judge(self, job_id: str, job: Job, name: str, route: Route) -> RouteVerdict:

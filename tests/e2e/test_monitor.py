@@ -327,6 +327,21 @@ def test_markup_in_a_dn_shows_as_text(monitored):
     assert pools.get("/explain?job=999").status_code == 404
 
 
+def test_a_costly_job_is_refused_by_explain_and_the_page_lives_on(monitored):
+    pools = monitored
+    pools.policy["routes"][ROUTE]["enabled"] = False  # or the router itself would evaluate it
+    pools.install()
+    costly, plain = (pools.submit("alice", "hold = true") for _ in range(2))
+    grows = 'replaceall("a", ' * 30 + '"a"' + ', "aaaa")' * 30
+    edit = pools.bed.run("condor_qedit", costly.id, "DESIRED_Sites", grows, user="alice")
+    assert edit.returncode == 0, edit.stderr
+    pools.start_server()
+
+    assert "cost too much" in pools.poolgate("explain", costly.id, status=1).stderr
+    assert "cost too much" in pools.get(f"/explain?job={costly.id}").text
+    assert pools.get(f"/explain?job={plain.id}").status_code == 200
+
+
 def test_only_this_host_or_a_password_gets_the_page(monitored):
     pools = monitored
     pools.install("schedd")

@@ -1,12 +1,16 @@
 """No expression of a user's crashes or stalls the process that evaluates it."""
 
+import logging
 import threading
+import time
+from contextlib import closing
 
 import pytest
 
 from poolgate.condor import child, guard
 from poolgate.condor.expressions import Expr
 from poolgate.condor.guard import evaluate, guarded_rows
+from poolgate.frontend.demand import MAX_ASKED, MAX_NAME_LENGTH, asked_of_jobs
 from poolgate.frontend.matching import match
 from poolgate.frontend.snapshot import Shape
 
@@ -130,3 +134,49 @@ def test_a_forged_slot_that_a_job_looks_into_costs_its_user_no_pilots(crashes):
     job = {"user": "bob", "requirements": Expr('regexp("^b", TARGET.Name)')}
     assert match([job], [slot("eve@poolgate-user", name=crashes)]) == [0]
     assert rows([job]) == [0b10]
+
+
+def test_a_forged_slot_cannot_crowd_out_what_others_ask_of_jobs():
+    many = " && ".join(f"TARGET.a{number}" for number in range(MAX_ASKED + 1))
+    asked = asked_of_jobs([slot("eve", many), slot("bob"), slot("carol")])
+    assert len(asked) == MAX_ASKED and "x" in asked
+    assert not asked_of_jobs([slot("eve", "TARGET." + "a" * (MAX_NAME_LENGTH + 1))])
+
+
+def spin(seconds):
+    until = time.process_time() + seconds
+    while time.process_time() < until:
+        pass
+
+
+def test_many_honest_slots_may_take_longer_than_one_forged_slot():
+    def slow(jobs, machines):
+        is_open = [machine["start"] is not False for machine in machines]
+        spin(3 * child.CPU_SECONDS * any(is_open))
+        return [sum(bit << index for index, bit in enumerate(is_open))] * len(jobs)
+
+    tokens = dict.fromkeys(range(200), "shared") | {200: "eve"}
+    found = guarded_rows(slow, [{}] * 100, [slot(token) for token in tokens.values()], tokens)
+    assert set(found) == {2**200 - 1} and list(guard._barred_tokens) == ["eve"]
+
+
+def test_many_users_costly_jobs_get_them_barred_and_no_honest_token(monkeypatch):
+    monkeypatch.setattr(guard, "PAIR_SECONDS", 60)
+
+    def endless_if_odd(jobs, machines):
+        is_open = machines[0]["start"] is not False
+        spin(60 * (is_open and any("x" in job for job in jobs)))
+        return [int(is_open)] * len(jobs)
+
+    jobs = [{"user": str(number), "x": Expr("eval(y)")} for number in range(6)]
+    found = guarded_rows(endless_if_odd, [*jobs, {}], [slot("shared")], {0: "shared"})
+    assert found == [0] * 6 + [1] and not guard._barred_tokens
+    assert all((job["user"], guard._JOBS_ON_SLOTS) in guard._paid_off for job in jobs)
+
+
+def test_a_fault_in_a_child_leaves_its_traceback(tmp_path, monkeypatch):
+    with closing(logging.FileHandler(tmp_path / "log")) as handler:
+        monkeypatch.setattr(child.log, "handlers", [handler])
+        with pytest.raises(child.TooCostlyError):
+            child.in_child(lambda: {}["gone"])
+    assert "KeyError: 'gone'" in (tmp_path / "log").read_text()
