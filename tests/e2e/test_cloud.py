@@ -77,6 +77,7 @@ def test_a_vm_boots_a_pilot_and_is_deleted_when_that_ends(one_pool, ec2):
     pools = one_pool
     pools.entry["backend"]["setup"] = f"touch {pools.bed.root}/set-up"
     job = pools.job("bob")
+    pools.gated_job("bob", "stay")  # so that a cycle sees the pilot in the pool
     assert entry_of(pools)["pilots"] == 1
     assert entry_of(pools)["pilots"] == 0  # another process has found it by its tag
     (vm,) = instances(ec2, "running")
@@ -87,7 +88,9 @@ def test_a_vm_boots_a_pilot_and_is_deleted_when_that_ends(one_pool, ec2):
     assert job.wait_for_output() == "hello from sitepilot"
     pools.assert_never_started(refused)
     pools.bed.run("condor_rm", refused.id)
+    pools.wait_started("stay")
     pools.cycle()
+    (pools.gates / "stay").touch()
     assert process.wait(60) == 0
     commands = (pools.bed.root / "vm/commands").read_text().splitlines()
     uid = pools.bed.accounts["sitepilot"].uid

@@ -173,7 +173,8 @@ def test_the_admin_of_a_schedd_and_a_ce(monitored, places):
     reader.bash("poolgate install --role ce")
     assert reader.text("routing.md#the-ce", "text").strip() in pools.ce_account("dave")
 
-    pools.wait_routed(job)
+    # It may have run already; its output, below, says where.
+    wait_for("the job to be routed", lambda: pools.copy_of(job) or not job.values("JobStatus"))
     pools.configure(reader.text("routing.md#knobs", "condor"))
     explain = "poolgate explain --submit-file hello.sub"
     assert "route off" in reader.bash(explain, user="alice", status=1)
