@@ -1,6 +1,7 @@
 """Work in a child process, where HTCondor's library can crash or run for ever and harm nothing."""
 
 import faulthandler
+import gc
 import logging
 import os
 import pickle
@@ -32,6 +33,8 @@ def in_child(work: Callable[[], T], waits: float = 0, extra_cpu: float = 0) -> T
         with open(sink, "wb") as answer:
             if not (child := os.fork()):
                 with suppress(BaseException):
+                    gc.freeze()  # a sweep of the parent's objects would count as the work's time
+                    _let_go_of_files(but=sink)
                     cpu_seconds = CPU_SECONDS + extra_cpu
                     _limit_this_process(cpu_seconds, WALL_SECONDS + waits + 2 * extra_cpu)
                     pickle.dump(_outcome(work), answer)
@@ -57,6 +60,14 @@ def _outcome(work: Callable[[], T]) -> T | Exception:
     except Exception:
         log.exception("an evaluation failed, and counts as too costly")
         raise
+
+
+def _let_go_of_files(but: int) -> None:
+    """The parent's ports, locks and pipes. Objects hold their numbers, so those stay taken."""
+    held = {int(name) for name in os.listdir("/proc/self/fd")}
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for number in held - {0, 1, 2, but, nothing}:
+        os.dup2(nothing, number, inheritable=False)
 
 
 def _limit_this_process(cpu_seconds: float, wall_seconds: float) -> None:

@@ -1,16 +1,15 @@
 """Evaluate what users wrote, which can make HTCondor's library crash, or run for ever.
 
 Plain jobs, as nearly all are, cannot. The others are evaluated in a child process, on an
-allowance of CPU time for each user. So are pilots' slots, which their tokens' holders can forge.
+allowance of CPU time for each user.
 """
 
 import logging
+import math
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import cache, lru_cache, partial
-from operator import or_
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from poolgate.condor import child
@@ -21,77 +20,22 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Match = Callable[[Sequence[Attrs], Sequence[Attrs]], list[int]]
-Rows = Callable[[Sequence[Attrs]], list[int]]
 PLAIN_LENGTH = 10_000  # of an ad's expressions, with each reference written out
 BARRED_SECONDS = 600
-PAIR_SECONDS = 100e-6  # about ten times what a plain job and an honest slot take
 _EVERYONE = object()
-_CLOSED: Attrs = {"start": False}
-# A forged slot can make any job seem costly, which must not cost its user pilots.
-_JOBS, _JOBS_ON_SLOTS = "they get no pilots", "they are not counted on pilots' free slots"
+_NO_PILOTS = "they get no pilots"
 _paid_off: dict[tuple[object, str], float] = {}  # when each user has the whole allowance again
-_barred_tokens: dict[str, float] = {}  # until when
 
 
-def guarded_rows(
-    match: Match, jobs: Sequence[Attrs], machines: Sequence[Attrs], tokens: Mapping[int, str]
-) -> list[int]:
-    """What `match` gives for each job, without the costly jobs and slots that are over a limit.
-
-    `tokens` says whose token advertised each machine that is a pilot's slot.
-    """
-    others = [_CLOSED if index in tokens else ad for index, ad in enumerate(machines)]
-    rows = _by_user(jobs, others, lambda some: match(some, others), _JOBS)
-    if not tokens:
-        return rows
-    slots = _PilotSlots(match, machines, tokens)
-    on_slots = _by_user(jobs, machines, slots.rows, _JOBS_ON_SLOTS, slots.rows_barring_forgers)
-    return list(map(or_, rows, on_slots))
+def guarded_rows(match: Match, jobs: Sequence[Attrs], machines: Sequence[Attrs]) -> list[int]:
+    """What `match` gives for each job, or 0 for a costly job that is over a limit."""
+    plain, odd = plain_and_odd(jobs, machines)
+    rows = dict(zip(plain, match([jobs[index] for index in plain], machines), strict=True))
+    rows |= rows_on_allowances(match, jobs, odd, machines, _NO_PILOTS)
+    return [rows.get(index, 0) for index in range(len(jobs))]
 
 
-class _PilotSlots:
-    def __init__(self, match: Match, machines: Sequence[Attrs], tokens: Mapping[int, str]) -> None:
-        self._match, self._machines, self._tokens = match, machines, tokens
-        now = time.monotonic()
-        self._allowed = Counter(t for t in tokens.values() if _barred_tokens.get(t, now) <= now)
-
-    def rows(self, jobs: Sequence[Attrs], only: str | None = None) -> list[int]:
-        wanted: Container[str | None] = {only} if only else self._allowed
-        ads = enumerate(self._machines)
-        return self._match(
-            jobs, [ad if self._tokens.get(i) in wanted else _CLOSED for i, ad in ads]
-        )
-
-    def rows_barring_forgers(self, plain_jobs: Sequence[Attrs]) -> list[int]:
-        with suppress(child.TooCostlyError):
-            return child.in_child(partial(self.rows, plain_jobs))
-        rows, wasted = [0] * len(plain_jobs), 0.0
-        for token, slots in self._allowed.most_common():
-            if wasted > child.WALL_SECONDS:
-                del self._allowed[token]
-                continue
-            # Honest slots are slow too, if the jobs must be tried on them pair by pair.
-            started, extra = time.monotonic(), PAIR_SECONDS * slots * len(plain_jobs)
-            try:
-                found = child.in_child(partial(self.rows, plain_jobs, token), extra_cpu=extra)
-                rows = list(map(or_, rows, found))
-            except child.TooCostlyError:
-                wasted += time.monotonic() - started
-                del self._allowed[token]
-                _barred_tokens[token] = time.monotonic() + BARRED_SECONDS
-                log.warning("the expressions in slots of %r cost too much; none is free", token)
-        return rows
-
-
-def _by_user(
-    jobs: Sequence[Attrs],
-    machines: Sequence[Attrs],
-    match: Rows,
-    account: str,
-    match_plain: Rows | None = None,
-) -> list[int]:
-    match_plain = match_plain or match
-
+def plain_and_odd(jobs: Sequence[Attrs], machines: Sequence[Attrs]) -> tuple[list[int], list[int]]:
     @cache
     def is_their_expression(name: str) -> bool:  # which might lead back to the job
         return any(type(machine.get(name)) is Expr for machine in machines)
@@ -101,23 +45,41 @@ def _by_user(
         return _is_plain(dict(texts), is_their_expression)
 
     odd = [index for index, job in enumerate(jobs) if not is_plain(_texts(job.items()))]
-    if not odd:
-        return match_plain(jobs)
-    plain = sorted(set(range(len(jobs))).difference(odd))
-    rows = dict(zip(plain, match_plain([jobs[index] for index in plain]), strict=True))
+    return sorted(set(range(len(jobs))).difference(odd)), odd
+
+
+def rows_on_allowances(
+    match: Match,
+    jobs: Sequence[Attrs],
+    chosen: list[int],
+    machines: Sequence[Attrs],
+    penalty: str,
+    patience: float = math.inf,
+) -> dict[int, int]:
+    """For the chosen jobs that are within a limit. Each penalty has its own allowances.
+
+    Once `patience` seconds have gone on overruns, no more users are tried.
+    """
+    rows: dict[int, int] = {}
 
     def settle(user: object, indexes: list[int]) -> bool:
-        found = _on_allowance(user, account, lambda: match([jobs[i] for i in indexes]))
+        found = _on_allowance(user, penalty, lambda: match([jobs[i] for i in indexes], machines))
         rows.update(zip(indexes, found or (), strict=False))
         return found is not None
 
-    if not settle(_EVERYONE, odd):
-        by_user = defaultdict(list)
-        for index in odd:
-            by_user[jobs[index].get("user")].append(index)
-        for user, indexes in by_user.items():
-            settle(user, indexes)
-    return [rows.get(index, 0) for index in range(len(jobs))]
+    if not chosen or settle(_EVERYONE, chosen):
+        return rows
+    by_user = defaultdict(list)
+    for index in chosen:
+        by_user[jobs[index].get("user")].append(index)
+    for user, indexes in by_user.items():
+        if patience < 0:
+            log.warning("no time is left for some jobs of %r; %s", user, penalty)
+            continue
+        started = time.monotonic()
+        if not settle(user, indexes):
+            patience -= time.monotonic() - started
+    return rows
 
 
 def evaluate(expression: str, attrs: Attrs) -> Any:
@@ -156,7 +118,7 @@ def _evaluate_in_child(
         value = _evaluate(expression, attrs)
         return value if isinstance(value, str | int | float) else None
 
-    return _on_allowance(attrs.get("user"), _JOBS, scalar)
+    return _on_allowance(attrs.get("user"), _NO_PILOTS, scalar)
 
 
 def _texts(attrs: Iterable[tuple[str, Value]]) -> tuple[tuple[str, str], ...]:
@@ -182,10 +144,10 @@ def _is_plain(texts: dict[str, str], is_unknown: Callable[[str], bool]) -> bool:
     return True
 
 
-def _on_allowance(user: object, account: str, work: Callable[[], T]) -> T | None:
+def _on_allowance(user: object, penalty: str, work: Callable[[], T]) -> T | None:
     """None if the user's allowance does not cover it."""
     now = time.monotonic()
-    if (paid_off := max(now, _paid_off.get((user, account), now))) >= now + 60:
+    if (paid_off := max(now, _paid_off.get((user, penalty), now))) >= now + 60:
         return None
     found: T | None = None
     try:
@@ -193,7 +155,7 @@ def _on_allowance(user: object, account: str, work: Callable[[], T]) -> T | None
         paid_off += 60 * seconds / child.CPU_SECONDS
     except child.TooCostlyError:
         paid_off += 60 + BARRED_SECONDS
-    _paid_off[user, account] = paid_off
+    _paid_off[user, penalty] = paid_off
     if paid_off >= time.monotonic() + 60 and user is not _EVERYONE:
-        log.warning("the expressions in some jobs of %r cost too much; %s", user, account)
+        log.warning("the expressions in some jobs of %r cost too much; %s", user, penalty)
     return found

@@ -1,10 +1,11 @@
 """The idle jobs of a pool's schedds, as shapes."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice, zip_longest
 from typing import Protocol
 
 from poolgate.condor.expressions import Attrs, Expr
@@ -57,13 +58,18 @@ def read_schedds(
 
 def asked_of_jobs(machines: Iterable[Attrs]) -> set[str]:
     """The attributes of jobs that these machines' START can look at."""
-    names: Counter[str] = Counter()
+    by_sender: dict[object, Counter[str]] = defaultdict(Counter)
     for machine in machines:
+        names: set[str] = set()
         for value in reachable(machine, ["start"]).values():
             found = references(value if isinstance(value, Expr) else "")
-            names.update(found.theirs - (found.mine & machine.keys()))
-    # A forged slot could ask for more than fits on a command line.
-    return {name for name, _ in names.most_common(MAX_ASKED) if len(name) <= MAX_NAME_LENGTH}
+            names |= found.theirs - (found.mine & machine.keys())
+        usable = (name for name in names if len(name) <= MAX_NAME_LENGTH)
+        by_sender[machine.get("authenticatedidentity")].update(usable)
+    # A forged slot could ask for more than fits on a command line, so the senders take turns.
+    turns = zip_longest(*(counts.most_common(MAX_ASKED) for counts in by_sender.values()))
+    in_order = dict.fromkeys(pair[0] for turn in turns for pair in turn if pair)
+    return set(islice(in_order, MAX_ASKED))
 
 
 def read_shapes(host: Host, schedd: list[str], wanted: str, names: Iterable[str]) -> list[Shape]:

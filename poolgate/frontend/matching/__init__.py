@@ -8,11 +8,13 @@ a machine's number a binary search. The machines that a job matches are the bits
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from operator import or_
 
 from poolgate.condor.expressions import Attrs, Expr, source_of, tree_of
 from poolgate.condor.guard import guarded_rows
 from poolgate.condor.syntax import conjuncts
 from poolgate.frontend.matching.evaluator import Evaluator
+from poolgate.frontend.matching.pilot_slots import CLOSED, PilotSlots
 from poolgate.frontend.matching.sides import Side
 from poolgate.startd_hooks.worker.token_domains import SHARED_DOMAIN, USER_DOMAIN
 
@@ -33,7 +35,12 @@ def match(jobs: Sequence[Attrs], machines: Sequence[Attrs], rule: str = "true") 
     """
     senders = (str(machine.get("authenticatedidentity")) for machine in machines)
     tokens = {i: s for i, s in enumerate(senders) if s.endswith(_PILOT_DOMAINS)}
-    return guarded_rows(partial(match_unguarded, rule=rule), jobs, machines, tokens)
+    unguarded = partial(match_unguarded, rule=rule)
+    others = [CLOSED if index in tokens else ad for index, ad in enumerate(machines)]
+    rows = guarded_rows(unguarded, jobs, others)
+    if not tokens:
+        return rows
+    return list(map(or_, rows, PilotSlots(unguarded, machines, tokens).rows(jobs)))
 
 
 def match_unguarded(
