@@ -29,6 +29,7 @@ class FeedbackState:
     unsuitable_since: dict[str, float] = field(default_factory=dict)
     draining: list[str] = field(default_factory=list)
     pilots: int = 0  # that have joined, and are not draining
+    had_jobs: bool = True  # waiting for the entry, in the last cycle
     # For COBalD, as of `read_at`.
     read_at: float = 0
     supply: int = 0  # with those on their way
@@ -100,6 +101,16 @@ def regulate(
     elif not chosen:
         return
     state.changed_at = now
+
+
+def note_demand(
+    state: FeedbackState, readings: Mapping[str, Reading], has_jobs: bool, now: float
+) -> None:
+    """When jobs come again, the empty pilots get a whole `settle` to take them."""
+    if has_jobs and not state.had_jobs:
+        empty = (name for name in state.unsuitable_since if not readings[name].occupancy)
+        state.unsuitable_since |= dict.fromkeys(empty, now)
+    state.had_jobs = has_jobs
 
 
 def least_suitable(names: Sequence[str], readings: Mapping[str, Reading], count: int) -> list[str]:

@@ -80,6 +80,9 @@ class Steerer:
         judged = feedback.follow(state, settings, readings, now)
         if not lane.entry.feedback:
             return
+        sees_jobs = settings.sees_the_queue and not self._snapshot.unknown
+        if sees_jobs:
+            feedback.note_demand(state, readings, has_jobs, now)
         if settings.mode == "external":
             cores = read_demand(self._setup.folder, lane.name)
             state.target = math.ceil(cores / lane.entry.cpus)
@@ -87,7 +90,7 @@ class Steerer:
             state.draining += feedback.least_suitable(active, readings, len(active) - state.target)
         else:
             feedback.regulate(state, settings, judged, now)
-        if settings.sees_the_queue and not has_jobs and not self._snapshot.unknown:
+        if sees_jobs and not has_jobs:
             state.target = None  # pilots that idle for want of jobs say nothing of the next ones
         self._draining.update(state.draining)
         self._result.verdicts[lane.name] |= dict.fromkeys(state.draining, DRAIN)

@@ -1,6 +1,13 @@
 import pytest
 
-from poolgate.frontend.steering.feedback import FeedbackState, Reading, follow, read_pilot, regulate
+from poolgate.frontend.steering.feedback import (
+    FeedbackState,
+    Reading,
+    follow,
+    note_demand,
+    read_pilot,
+    regulate,
+)
 from poolgate.frontend.steering.usage import Running, Usage
 from poolgate.policy.network import Feedback
 
@@ -35,3 +42,17 @@ def test_one_bad_pilot_is_drained_without_closing_the_entry():
     state = FeedbackState()
     run(state, Feedback(), {"a": GOOD, "b": GOOD, "c": STARVING}, range(100, 200))
     assert (state.draining, state.target) == (["c"], None)
+
+
+def test_pilots_that_idled_for_want_of_jobs_do_not_hold_back_the_next_ones():
+    state, settings, empty = FeedbackState(), Feedback(settle="10m"), {"a": Reading(0, 0)}
+
+    def cycles(minutes, has_jobs):
+        for minute in minutes:
+            judged = follow(state, settings, empty, 60 * minute)
+            note_demand(state, empty, has_jobs, 60 * minute)
+            regulate(state, settings, judged, 60 * minute)
+        return state.draining, state.target
+
+    assert cycles(range(100, 110), False) == cycles(range(110, 120), True) == ([], None)
+    assert cycles([120], True) == (["a"], 1)
