@@ -11,11 +11,10 @@ T = TypeVar("T")
 
 def wait_for(what: str, condition: Callable[[], T | None], seconds: float = 120) -> T:
     """Return the first true value of `condition`. `what` completes "waiting for ..."."""
-    deadline = time.monotonic() + seconds
-    pause = 0.02
+    started, pause = time.monotonic(), 0.02
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - started) > seconds:
             raise PoolgateError(f"gave up after {seconds:g} s of waiting for {what}")
-        time.sleep(pause)
+        time.sleep(max(pause, min(waited / 8, 1.5)))  # most conditions run a tool
         pause = min(pause * 1.5, 0.4)
     return value

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from poolgate.condor.host import Host
@@ -127,7 +128,10 @@ class Testbed:
             )
             lock.write(str(self._supervisor.pid))
         what = f"the pools to boot (their logs are in {self.root})"
-        wait_for(what, lambda: self._are_ready(pools), 90)
+        queries = [[p, "-schedd", self.pools[p].schedd] for p in pools if p != SLURM]
+        queries += [["site", "-startd"]] * ("site" in pools) + [[SLURM]] * (SLURM in pools)
+        for query in queries:
+            wait_for(what, partial(self._is_ready, *query), 90)
 
     def stop(self) -> None:
         if self.is_running():
@@ -147,15 +151,10 @@ class Testbed:
     def _pid_file(self) -> Path:
         return self.root / "supervisor.pid"
 
-    def _are_ready(self, pools: tuple[str, ...]) -> bool:
+    def _is_ready(self, pool: str, *daemon: str) -> bool:
         if not self.is_running():
             said = (self.root / "supervisor.log").read_text()
             raise PoolgateError(f"the testbed stopped while booting:\n{said}")
-        if SLURM in pools and "idle" not in self.run("sinfo", "-h", "-o", "%t").stdout:
-            return False
-        wanted = [(pool, ["-schedd", self.pools[pool].schedd]) for pool in pools if pool != SLURM]
-        wanted += [("site", ["-startd"])] * ("site" in pools)
-        return all(
-            self.host(pool).attempt("condor_status", *kind, "-af", "Name").stdout
-            for pool, kind in wanted
-        )
+        if pool == SLURM:
+            return "idle" in self.run("sinfo", "-h", "-o", "%t").stdout
+        return bool(self.host(pool).attempt("condor_status", *daemon, "-af", "Name").stdout)
