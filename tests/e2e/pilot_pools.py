@@ -124,6 +124,20 @@ class PilotPools(Pools):
         self.bed.accounts.give(path, user)
         return path
 
+    def steal_token(self, user):
+        """A shared pilot's token, and a function that gives a tool's output when run with it."""
+        (tokens := self.bed.accounts.home(user) / "tokens").mkdir()
+        as_pilot = {
+            "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS",
+            "_CONDOR_SEC_TOKEN_DIRECTORY": str(tokens),
+        }
+
+        def run(*command):
+            done = self.bed.run(*command, user=user, env=as_pilot)
+            return done.stdout + done.stderr
+
+        return self.token(user).rename(tokens / "pilot"), run
+
     def start_pilot(self, user, *options, token_for=(), **env):
         """As from the user's own batch script."""
         folder = self.bed.accounts.home(user) / "pilot"

@@ -56,6 +56,17 @@ def site(tmp_path):
     return lay_out
 
 
+def routed_copy(site, lines, **ce):
+    policy, host, _ = site("", **ce)
+    job = Job(f'ClusterId = 1\nProcId = 0\nJobUniverse = 5\nJobStatus = 1\nOwner = "jo"\n{lines}')
+    with alone(policy, "ce", host) as (tools, staged, folder):
+        file = MapFile()
+        file.add("until", ["jo"], "1")
+        file.write(staged.map_path("ce"))
+        [copy], _ = route_jobs(tools, [job], folder)
+    return copy
+
+
 @pytest.mark.parametrize(
     ("config", "role", "ce", "cause"),
     [
@@ -96,14 +107,13 @@ def test_conflicts_are_named(site, config, role, ce, cause):
     ],
 )
 def test_a_job_is_sized_by_the_attributes_that_htcondor_ce_reads(site, edits, asked, sizes):
-    policy, host, _ = site("", set=edits)
-    job = Job(f'ClusterId = 1\nProcId = 0\nJobUniverse = 5\nJobStatus = 1\nOwner = "jo"\n{asked}')
-    with alone(policy, "ce", host) as (tools, staged, folder):
-        file = MapFile()
-        file.add("until", ["jo"], "1")
-        file.write(staged.map_path("ce"))
-        [copy], _ = route_jobs(tools, [job], folder)
+    copy = routed_copy(site, asked, set=edits)
     assert (copy.evaluate("maxMemory"), copy.evaluate("xcount")) == sizes
+
+
+def test_the_copy_of_a_factorys_job_is_no_factory(site):
+    copy = routed_copy(site, 'JobMaterializeDigestFile = "/digest"\nProject = "mc"')
+    assert "Project" in copy and "JobMaterializeDigestFile" not in copy
 
 
 def test_the_master_is_given_a_python_whose_path_has_a_dash(site, monkeypatch):

@@ -1,5 +1,6 @@
 """The frontend beside things that fail."""
 
+import json
 import os
 import signal
 import time
@@ -11,6 +12,8 @@ from poolgate.frontend.backends.condor import ScheddBackend
 from poolgate.frontend.backends.interface import Context
 from poolgate.frontend.memory import Memory
 from poolgate.policy.loading import load_policy
+from poolgate.router.pilot_tokens import SHARED_IDENTITY
+from poolgate.startd_hooks.worker.clauses import OPENS_AT
 from poolgate.testbed.layout import PILOT_SITE
 from poolgate.waiting import wait_for
 from tests.e2e.pools import RUNS_LONG
@@ -137,6 +140,31 @@ def test_a_daemon_that_hangs_causes_no_surge_and_no_withdrawal(pilots, pool, dae
     assert frontend.poll() is None and ("skipped" in said or "unknown" in said)
     assert said.count("sent 1 pilot") == 1
     assert pilots.pilots("PoolgatePilot") == before
+
+
+def test_a_forged_slot_that_would_use_up_the_memory_keeps_no_pilot_from_a_job(pilots):
+    pilots.use_backend("local")
+    pilots.install("schedd", "central-manager")
+    pilots.job("alice")
+    _, run = pilots.steal_token("dave")
+
+    def plan_beside(start):
+        forged = pilots.bed.root / "forged.ad"
+        forged.write_text(
+            'MyType = "Machine"\nName = "forged"\nMyAddress = "<127.0.0.1:0>"\n'
+            'State = "Unclaimed"\nActivity = "Idle"\nArch = "X86_64"\nOpSys = "LINUX"\n'
+            "Cpus = 1\nMemory = 8000\nDisk = 99999999\nHasFileTransfer = true\n"
+            f"Mark = {len(start)}\nRequirements = START\n"
+            f"START = MY.{OPENS_AT} =?= 0 ? {start} : false\n"  # which spares the negotiator
+        )
+        assert "Sent 1" in run("condor_advertise", "UPDATE_STARTD_AD", forged)
+        wait_for("the slot", lambda: pilots.slots(where=f"Mark == {len(start)}"))
+        done = pilots.poolgate("frontend", "plan", "--json")
+        return json.loads(done.stdout)["entries"]["tamu"]["pilots"], done.stderr
+
+    assert plan_beside("true")[0] == 0
+    asked, said = plan_beside('replaceall("a", ' * 5 + '"a"' + f', "{"a" * 100}")' * 5 + ' != ""')
+    assert asked == 1 and f"slots of '{SHARED_IDENTITY}' cost too much" in said
 
 
 def test_a_pilot_that_starts_between_the_look_and_the_removal_survives(pilots):

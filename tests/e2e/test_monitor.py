@@ -329,8 +329,10 @@ def test_markup_in_a_dn_shows_as_text(monitored):
 
 def test_a_costly_job_is_refused_and_the_page_lives_on(monitored):
     pools = monitored
-    pools.policy["routes"][ROUTE]["enabled"] = False  # or the router itself would evaluate it
-    pools.install()
+    pools.install("schedd")
+    router = pools.bed.host("submit")
+    router.run("condor_off", "-fast", "-daemon", "job_router")  # it would evaluate the job too
+    wait_for("the router to go", lambda: router.daemon_states().get("JOB_ROUTER") != "Alive")
     costly, plain = (pools.submit("alice", "hold = true") for _ in range(2))
     grows = 'replaceall("a", ' * 30 + '"a"' + ', "aaaa")' * 30
     edit = pools.bed.run("condor_qedit", costly.id, "DESIRED_Sites", grows, user="alice")
@@ -356,6 +358,10 @@ def test_only_this_host_or_a_password_gets_the_page(monitored):
         (pools.bed.root / name).touch(0o600)
         (pools.bed.root / name).write_text(f"\ufeff{PASSWORD}{name}\r\n")
     pools.policy["pyglidein"] = {"clients": {"a": {"secret_file": "client"}}}
+    pools.start_server()
+    assert pools.get("/").status_code == 404 and "127.0.0.1:11002" in pools.server.log.read_text()
+    pools.server.kill()
+    pools.server.wait()
     pools.monitor["events"], apart = "events", f"127.0.0.1:{reserve_port()}"
     pools.start_server("--page-listen", apart)
     for path in ("/", "/metrics", "/explain?job=x"):  # a proxy may stand in front of the first

@@ -90,19 +90,9 @@ def test_schedds_can_read_when_a_link_was_starved(pilots):
 def test_a_pilots_token_cannot_publish_a_verdict(pilots):
     behind_a_link(pilots)
     pilots.install("schedd", "central-manager")
-    (tokens := pilots.bed.accounts.home("dave") / "tokens").mkdir()
-    token = pilots.token("dave").rename(tokens / "pilot")
+    token, run = pilots.steal_token("dave")
     rights = token_claims(token.read_bytes())["scope"].replace("condor:/", "").split()
     assert sorted(rights) == ["ADVERTISE_MASTER", "ADVERTISE_STARTD", "READ"]
-    as_pilot = {
-        "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS",
-        "_CONDOR_SEC_TOKEN_DIRECTORY": str(tokens),
-    }
-
-    def run(*command):
-        done = pilots.bed.run(*command, user="dave", env=as_pilot)
-        return done.stdout + done.stderr
-
     assert "succeeded" in run("condor_ping", "-type", "collector", "UPDATE_STARTD_AD")
     assert "failed" in run("condor_ping", "-type", "collector", "UPDATE_AD_GENERIC")
     forged = pilots.bed.root / "forged.ad"
