@@ -359,7 +359,9 @@ def test_only_this_host_or_a_password_gets_the_page(monitored):
         (pools.bed.root / name).write_text(f"\ufeff{PASSWORD}{name}\r\n")
     pools.policy["pyglidein"] = {"clients": {"a": {"secret_file": "client"}}}
     pools.start_server()
-    assert pools.get("/").status_code == 404 and "127.0.0.1:11002" in pools.server.log.read_text()
+    # Only the choice of address: something else on this host may have the port.
+    assert "127.0.0.1:11002" in pools.server.log.read_text()
+    assert pools.get("/").status_code == 404
     pools.server.kill()
     pools.server.wait()
     pools.monitor["events"], apart = "events", f"127.0.0.1:{reserve_port()}"

@@ -1,7 +1,7 @@
 """Match jobs to pilots' slots, which their tokens' holders can forge, in child processes.
 
 When a match costs too much, the slots are tried without the jobs' own Requirements. A token whose
-slots fail then is barred. If none does, the cost is the jobs', and goes on their users' allowances.
+slots fail then is barred. The others get longer, and what still fails goes on users' allowances.
 """
 
 import logging
@@ -17,6 +17,7 @@ from poolgate.condor.syntax import references
 log = logging.getLogger(__name__)
 
 PAIR_SECONDS = 100e-6  # about ten times what a plain job and an honest slot take
+MAX_EXTRA_SECONDS = 60
 CLOSED: Attrs = {"start": False}
 # A forged slot can make any job seem costly, which must not cost its user pilots.
 _NOT_COUNTED = "they are not counted on pilots' free slots"
@@ -36,9 +37,13 @@ class PilotSlots:
         slots = self._only(self._allowed)
         plain, odd = guard.plain_and_odd(jobs, slots)
         rows = self._attempt(jobs, plain, slots)
-        if (odd or len(rows) < len(plain)) and self._bar_forgers(jobs):
+        overran = len(rows) < len(plain)
+        has_barred = (overran or bool(odd)) and self._bar_forgers(jobs)
+        if overran or has_barred:
             slots = self._only(self._allowed)
-            rows = self._attempt(jobs, guard.plain_and_odd(jobs, slots)[0], slots)
+            plain = guard.plain_and_odd(jobs, slots)[0]
+            extra_cpu = min(PAIR_SECONDS * self._allowed.total() * len(plain), MAX_EXTRA_SECONDS)
+            rows = self._attempt(jobs, plain, slots, extra_cpu)
         left = [index for index in range(len(jobs)) if index not in rows]
         rows |= guard.rows_on_allowances(
             self._match, jobs, left, slots, _NOT_COUNTED, child.WALL_SECONDS
@@ -50,10 +55,12 @@ class PilotSlots:
         return [ad if self._tokens.get(index) in tokens else CLOSED for index, ad in ads]
 
     def _attempt(
-        self, jobs: Sequence[Attrs], chosen: list[int], slots: list[Attrs]
+        self, jobs: Sequence[Attrs], chosen: list[int], slots: list[Attrs], extra_cpu: float = 0
     ) -> dict[int, int]:
         try:
-            found = child.in_child(partial(self._match, [jobs[i] for i in chosen], slots))
+            found = child.in_child(
+                partial(self._match, [jobs[i] for i in chosen], slots), 0, extra_cpu
+            )
         except child.TooCostlyError:
             return {}
         return dict(zip(chosen, found, strict=True))

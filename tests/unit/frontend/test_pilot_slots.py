@@ -61,11 +61,13 @@ def test_a_forged_slot_that_every_job_looks_into_bars_its_token_and_no_user(cras
     assert list(pilot_slots._barred_tokens) == [EVE] and not guard._paid_off
 
 
-def test_a_slot_that_is_costly_for_one_user_alone_costs_that_user_no_pilots(crashes):
+def test_a_slot_that_is_costly_for_one_user_alone_costs_that_user_no_pilots():
     jobs = [{"user": user, "requirements": Expr('TARGET.Arch == "x"')} for user in ("al", "bo")]
-    arch = Expr(f'TARGET.User =?= "bo" ? {crashes} : "x"')
-    assert match(jobs, [slot(SHARED, arch="x"), slot(EVE, arch=arch)])[0] & 1
-    assert match(jobs, [{"arch": "x"}]) == [1, 1]
+    grows = 'replaceall("a", ' * 30 + '"a"' + ', "aaaa")' * 30
+    arch = Expr(f'TARGET.User =?= "bo" ? {grows} : "x"')
+    assert match(jobs, [slot(SHARED, arch="x"), slot(EVE, arch=arch)]) == [0b11, 0]
+    odd = {"user": "bo", "requirements": Expr('regexp("x", TARGET.Arch)')}
+    assert match([odd], [{"arch": "x"}]) == [1] and not pilot_slots._barred_tokens
 
 
 def test_a_forged_slot_cannot_crowd_out_what_others_ask_of_jobs():
@@ -100,10 +102,9 @@ def rows(seconds, jobs, tokens):
 
 def test_many_honest_slots_may_take_longer_than_one_forged_slot():
     def seconds(jobs, tokens):
-        return 60 if EVE in tokens else 1.5 * child.CPU_SECONDS * (len(jobs) > 50)
+        return 60 if EVE in tokens else 1.5 * child.CPU_SECONDS * bool(jobs)
 
-    jobs = [{"user": str(number % 2)} for number in range(100)]
-    assert set(rows(seconds, jobs, [SHARED] * 200 + [EVE])) == {2**200 - 1}
+    assert set(rows(seconds, [{"user": "al"}] * 100, [SHARED] * 200 + [EVE])) == {2**200 - 1}
     assert list(pilot_slots._barred_tokens) == [EVE]
 
 
