@@ -81,7 +81,7 @@ def open_evidence(state_dir: Path, create: bool) -> Iterator[Evidence]:
         path.touch()
         path.chmod(0o644)
     try:
-        with closing(sqlite3.connect(path if path.exists() else ":memory:", 60)) as database:
+        with closing(sqlite3.connect(path if path.exists() else ":memory:", timeout=60)) as database:
             if not (version := database.execute("PRAGMA user_version").fetchone()[0]):
                 database.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
             elif version != STATE_FORMAT:
