@@ -24,7 +24,7 @@ bench: .venv/ready
 	@$(BIN)/python benchmarks/$(or $(B),$(error name a benchmark, as in B=routing or B=lists)).py
 
 .venv/ready: pyproject.toml constraints.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "set PYTHON to 3.11 or newer")'
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "set PYTHON to 3.15 or newer")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c constraints.txt -e . tox
 	touch $@

@@ -5,6 +5,8 @@ import os
 import sys
 
 from poolgate.usage import HELP, HELP_OPTIONS
+lazy from poolgate import idle
+lazy from poolgate.cli import main
 
 
 def run() -> None:
@@ -28,13 +30,9 @@ def _answer(arguments: list[str]) -> None:
     gc.set_threshold(20_000)  # imports and lists make many objects, and hardly any garbage
     note = None
     if "--due" in arguments:
-        from poolgate import idle
-
         if idle.nothing_is_due():
             return
         note = idle.Note()
-    from poolgate.cli import main
-
     main(prog_name="poolgate", obj=note)
 
 

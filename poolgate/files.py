@@ -10,18 +10,23 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from poolgate.errors import PoolgateError
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-P = ParamSpec("P")
 STATE_FORMAT = 1
 RESERVE = "reserve"
 _RESERVE_STEP = 2**16
 _reserve: ContextVar[Path | None] = ContextVar("reserve", default=None)
+
+
+def exists(path: Path) -> bool:
+    """Path.exists() would say no where we may not look. This raises."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return bool(path.stat())
+    return False
 
 
 def make_folder(path: Path) -> None:
@@ -39,7 +44,7 @@ def keep_reserve(path: Path, size: int) -> None:
             os.posix_fallocate(file.fileno(), offset, _RESERVE_STEP)
 
 
-def may_use_reserve(write: Callable[P, None]) -> Callable[P, None]:
+def may_use_reserve[**P](write: Callable[P, None]) -> Callable[P, None]:
     """The reserve is free for that one write, or whatever filled the disk would take it too."""
 
     @wraps(write)
@@ -115,7 +120,7 @@ def is_locked(path: Path) -> bool:
     return False
 
 
-def read_state(path: Path, build: Callable[[dict[str, Any]], T]) -> T | None:
+def read_state[T](path: Path, build: Callable[[dict[str, Any]], T]) -> T | None:
     """None if there is no such file."""
     try:
         stored = json.loads(path.read_bytes())
@@ -124,7 +129,7 @@ def read_state(path: Path, build: Callable[[dict[str, Any]], T]) -> T | None:
         return build(stored)
     except FileNotFoundError:
         return None
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise PoolgateError(f"{path} is damaged; restore it, or delete it") from None
 
 

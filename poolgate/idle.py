@@ -12,6 +12,9 @@ import threading
 import time
 from contextlib import suppress
 from hashlib import file_digest, sha256
+lazy from pathlib import Path
+
+lazy from poolgate.files import write_whole
 
 _SETTINGS = ("POOLGATE_", "CONDOR_", "_CONDOR_", "PATH")
 _PATIENCE_SECONDS = 2
@@ -34,10 +37,6 @@ class Note:
         self._is_whole = False
 
     def save(self, until: float) -> None:
-        from pathlib import Path
-
-        from poolgate.files import write_whole
-
         lines = [f"{_invocation()} {time.time()} {until}"]
         lines += [f"{digest} {path}" for path, digest in self._digests.items()]
         with suppress(OSError):
@@ -53,7 +52,7 @@ def nothing_is_due() -> bool:
         noted = {path: digest for digest, path in (line.split(" ", 1) for line in lines)}
         is_current = end == "end" and float(since) <= time.time() < float(until)
         return is_current and invocation == _invocation() and _digests(list(noted)) == noted
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

@@ -3,9 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Memo:
@@ -13,7 +11,7 @@ class Memo:
         self._results: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = defaultdict(threading.Lock)
 
-    def get(self, key: Hashable, read: Callable[[], T]) -> T:
+    def get[T](self, key: Hashable, read: Callable[[], T]) -> T:
         with self._locks[key]:
             if key not in self._results:
                 try:

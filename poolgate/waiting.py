@@ -2,14 +2,11 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from poolgate.errors import PoolgateError
 
-T = TypeVar("T")
 
-
-def wait_for(what: str, condition: Callable[[], T | None], seconds: float = 120) -> T:
+def wait_for[T](what: str, condition: Callable[[], T | None], seconds: float = 120) -> T:
     """Return the first true value of `condition`. `what` completes "waiting for ..."."""
     started, pause = time.monotonic(), 0.02
     while not (value := condition()):

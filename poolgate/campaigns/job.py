@@ -8,6 +8,7 @@ from typing import Any
 
 from poolgate.errors import PoolgateError
 from poolgate.text.quoting import classad_string
+lazy from poolgate.condor.host import Host
 
 Json = dict[str, Any]
 _NOT_SUBMITTED = -1001  # DAGMan's
@@ -77,8 +78,6 @@ def _elsewhere(run: Json, step: Json, failures: list[Json]) -> list[str]:
 
 def removal_cause(status: int, job_id: str) -> str:
     """Why a job brought back no result."""
-    from poolgate.condor.host import Host
-
     if status == _NOT_SUBMITTED:
         return "the schedd did not take its job; see run/campaign.dag.dagman.out"
     if status > _NOT_SUBMITTED:

@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 from poolgate.campaigns.records import STATES, Record, Records, digest
 from poolgate.errors import PoolgateError
 from poolgate.files import locked
+lazy from poolgate.condor.host import Host
 
 CAMPAIGN, PROGRESS = "PoolgateCampaign", "PoolgateCampaignProgress"
 MAX_STEPS = 100  # that the page shows
@@ -81,8 +82,6 @@ def publish_progress(store: Records, run: Mapping[str, Any]) -> None:
     stamp, tasks = store.folder / "run/published", sum(s["tasks"] for s in run["steps"].values())
     if stamp.exists() and time.time() < stamp.stat().st_mtime + tasks // 200:
         return
-    from poolgate.condor.host import Host
-
     with suppress(PoolgateError, OSError), locked(store.folder / "run/locks/publish"):
         stamp.touch()
         value = encode(run["name"], running_progress(store, run))

@@ -28,7 +28,7 @@ class Record(NamedTuple):
     outputs: Sequence[Sequence[Any]] = ()  # the size, SHA-256 and mtime of each, if it succeeded
     cause: str = ""
 
-    def confirmed(self, signature: str, places: Sequence[str], folder: str) -> "Record | None":
+    def confirmed(self, signature: str, places: Sequence[str], folder: str) -> Record | None:
         """If its outputs are still there, from these settings. Touched ones are read again."""
         if not self.outputs or self.signature != signature:
             return None

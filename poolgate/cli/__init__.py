@@ -1,7 +1,7 @@
 """The `poolgate` command.
 
-Each subcommand is a module. It imports what does the work only when it runs, so that help and
-completion are quick.
+Each subcommand is a module. It imports what does the work lazily, so that help and completion
+are quick.
 """
 
 import errno
@@ -14,6 +14,7 @@ import click
 from poolgate.cli.options import policy_option
 from poolgate.errors import PoolgateError
 from poolgate.usage import COMMANDS, HELP, HELP_OPTIONS
+lazy from poolgate.policy.section import suggest
 
 _REMEDIES = {
     errno.EACCES: "run this as root",
@@ -37,8 +38,6 @@ class Main(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from poolgate.policy.section import suggest
-
             ctx.fail(f"there is no command {args[0]!r}; {suggest(args[0], COMMANDS)}")
         return super().resolve_command(ctx, args)
 

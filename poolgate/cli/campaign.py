@@ -8,6 +8,10 @@ from poolgate.cli.output import print_json, print_table, waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
 from poolgate.files import locked
+lazy from poolgate.campaigns import control
+lazy from poolgate.campaigns.plan import Plan, state_dir
+lazy from poolgate.campaigns.records import Records
+lazy from poolgate.cli.campaign_output import finish, follow, print_standing
 
 file_argument = click.argument(
     "file", default="campaign.yaml", type=click.Path(dir_okay=False, path_type=Path)
@@ -66,11 +70,6 @@ def status(file: Path, as_json: bool) -> None:
     Examples:
       poolgate campaign status --json
     """
-    from poolgate.campaigns import control
-    from poolgate.campaigns.plan import Plan, state_dir
-    from poolgate.campaigns.records import Records
-    from poolgate.cli.campaign_output import print_standing
-
     if queue := control.queue_in_words(state_dir(file), Host()):
         standing = control.standing_of_run(Records(state_dir(file)), True)
         standing.queue = queue
@@ -90,19 +89,11 @@ def stop(file: Path, dry_run: bool) -> None:
     Examples:
       poolgate campaign stop
     """
-    from poolgate.campaigns import control
-    from poolgate.campaigns.plan import state_dir
-
     had_jobs = (control.is_running if dry_run else control.stop)(state_dir(file), Host())
     click.echo(("would stop it" if dry_run else "stopped") if had_jobs else "it is not running")
 
 
 def _run(file: Path, detach: bool, dry_run: bool, as_json: bool, retry: bool) -> None:
-    from poolgate.campaigns import control
-    from poolgate.campaigns.plan import Plan, state_dir
-    from poolgate.campaigns.records import Records
-    from poolgate.cli.campaign_output import finish, follow
-
     host, folder = Host(), state_dir(file)
     if dry_run:
         plan = Plan(file, retry)

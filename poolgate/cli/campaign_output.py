@@ -5,6 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 from poolgate.campaigns import control
 from poolgate.campaigns.dag import DAG
@@ -17,9 +19,6 @@ from poolgate.errors import PoolgateError
 
 
 def follow(store: Records, host: Host) -> control.Standing:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress
-
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "{task.fields[rest]}")
     console = Console(stderr=True)
     with Progress(

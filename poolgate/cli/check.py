@@ -6,6 +6,7 @@ from poolgate.cli.options import current_policy, json_option, policy_option
 from poolgate.cli.output import print_json, waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import UsageError
+lazy from poolgate.deploy.check import check as check_policy
 
 
 @click.command()
@@ -20,8 +21,6 @@ def check(as_json: bool) -> None:
       poolgate check
       poolgate check -c new-policy.yaml
     """
-    from poolgate.deploy.check import check as check_policy
-
     try:
         policy, path = current_policy()
     except UsageError as error:

@@ -3,6 +3,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
+lazy from rich.console import Console
+
+lazy from poolgate.testbed.demo import Demo
 
 
 @click.command()
@@ -15,10 +18,6 @@ def demo() -> None:
     Examples:
       poolgate demo
     """
-    from rich.console import Console
-
-    from poolgate.testbed.demo import Demo
-
     console = Console(markup=False, highlight=False, soft_wrap=True)
     started = time.monotonic()
 

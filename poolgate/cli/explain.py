@@ -1,15 +1,13 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from poolgate.cli.options import current_policy, json_option, policy_option
 from poolgate.cli.output import print_json, printable, waits_for
 from poolgate.condor.host import Host
-
-if TYPE_CHECKING:
-    from poolgate.deploy.explanation import Explanation
+lazy from poolgate.deploy.explain import Explainer
+lazy from poolgate.deploy.explanation import Explanation
 
 
 @click.command()
@@ -36,8 +34,6 @@ def explain(
       poolgate explain 1234.0
       poolgate explain --submit-file job.sub --user jo
     """
-    from poolgate.deploy.explain import Explainer
-
     if bool(job_id) == bool(submit_file) or (user and job_id):
         raise click.UsageError("give either JOB_ID, or --submit-file with an optional --user")
     explainer = Explainer(*current_policy(), Host())
@@ -54,7 +50,7 @@ def explain(
     raise SystemExit(0 if found.is_routed else 1)
 
 
-def _lines(found: "Explanation", verbose: bool) -> list[str]:
+def _lines(found: Explanation, verbose: bool) -> list[str]:
     lines = [f"job        {found.job}", f"submitter  {found.submitter}"]
     if found.user != found.submitter:
         lines.append(f"account    {found.user}")

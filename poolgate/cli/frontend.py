@@ -2,7 +2,6 @@ import time
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -16,9 +15,16 @@ from poolgate.cli.options import (
 )
 from poolgate.cli.output import print_json, print_table, printable, waits_for
 from poolgate.condor.host import Host
-
-if TYPE_CHECKING:
-    from poolgate.frontend.service import Cycle
+lazy from poolgate.cli.plan_output import print_cycle, print_plan
+lazy from poolgate.frontend import service
+lazy from poolgate.frontend.downtimes import Downtime, change_downtimes, read_downtimes
+lazy from poolgate.frontend.drain import drain_now, end_drain, wait_until_drained
+lazy from poolgate.frontend.plan import make_plan
+lazy from poolgate.frontend.service import Cycle, look
+lazy from poolgate.frontend.setup import Setup
+lazy from poolgate.frontend.snapshot import read_snapshot
+lazy from poolgate.frontend.switches import change_switches, read_switches
+lazy from poolgate.site_lists.store import format_time
 
 _POOLS = "the schedds, the collector and the entries"
 reason_option = click.option(
@@ -50,9 +56,6 @@ def run(once: bool, dry_run: bool, as_json: bool) -> None:
       poolgate frontend run --once
       poolgate frontend run
     """
-    from poolgate.cli.plan_output import print_cycle
-    from poolgate.frontend import service
-
     if dry_run:
         print_cycle(_look(), as_json)
     elif once:
@@ -79,10 +82,6 @@ def plan(file: Path | None, as_json: bool) -> None:
       poolgate frontend plan
       poolgate frontend plan --snapshot saved.json --json
     """
-    from poolgate.cli.plan_output import print_cycle, print_plan
-    from poolgate.frontend.plan import make_plan
-    from poolgate.frontend.snapshot import read_snapshot
-
     if file:
         print_plan(make_plan(read_snapshot(file)), as_json)
     else:
@@ -102,10 +101,7 @@ def snapshot() -> None:
 
 
 @waits_for(_POOLS)
-def _look() -> "Cycle":
-    from poolgate.frontend.service import look
-    from poolgate.frontend.setup import Setup
-
+def _look() -> Cycle:
     return look(Setup(current_policy()[0], Host()))
 
 
@@ -126,9 +122,6 @@ def drain(name: str, within: int | None, wait: bool, reason: str, end: bool, dry
       poolgate frontend drain hlt --within 2h --wait
       poolgate frontend drain hlt --end
     """
-    from poolgate.frontend.drain import drain_now, end_drain, wait_until_drained
-    from poolgate.frontend.setup import Setup
-
     setup = Setup(current_policy()[0], Host())
     if end and (within or wait):
         raise click.UsageError("--end goes with neither --within nor --wait")
@@ -167,8 +160,6 @@ def switch(
       poolgate frontend switch emmy --background drain
       poolgate frontend switch emmy --foreground off
     """
-    from poolgate.frontend.switches import change_switches, read_switches
-
     policy, _ = current_policy()
     if bool(entry) != bool(foreground or background):
         raise click.UsageError("name an entry, and give --foreground or --background")
@@ -210,9 +201,6 @@ def downtime(
       poolgate frontend downtime tamu --from "2030-05-01 08:00" --for 2d
       poolgate frontend downtime tamu --end
     """
-    from poolgate.frontend.downtimes import Downtime, change_downtimes, read_downtimes
-    from poolgate.site_lists.store import format_time
-
     policy, _ = current_policy()
     if not name:
         if end or seconds or start:

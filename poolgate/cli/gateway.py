@@ -13,6 +13,10 @@ from poolgate.cli.options import (
 )
 from poolgate.cli.output import print_json, print_table, waits_for
 from poolgate.condor.host import Host
+lazy from poolgate.deploy.gateway import require_gateway, set_stopped
+lazy from poolgate.deploy.stops import read_stops
+lazy from poolgate.monitor.gateway_use import GROUPINGS, read_use
+lazy from poolgate.router import warden
 
 
 @click.group()
@@ -40,11 +44,6 @@ def report(since: int, as_json: bool) -> None:
     Examples:
       poolgate gateway report --since 7d
     """
-    from poolgate.deploy.gateway import require_gateway
-    from poolgate.deploy.stops import read_stops
-    from poolgate.monitor.gateway_use import GROUPINGS, read_use
-    from poolgate.router import warden
-
     policy, host = current_policy()[0], Host()
     require_gateway(host)
     use, stops = read_use(host, since), read_stops(policy)
@@ -82,8 +81,6 @@ def stop(name: str, dry_run: bool) -> None:
     Examples:
       poolgate gateway stop notre-dame
     """
-    from poolgate.deploy.gateway import set_stopped
-
     who, pilots = set_stopped(current_policy()[0], Host(), name, True, dry_run)
     click.echo(f"{'would stop' if dry_run else 'stopped'} {who}, with {pilots} pilot(s)")
 
@@ -100,8 +97,6 @@ def resume(name: str, dry_run: bool) -> None:
     Examples:
       poolgate gateway resume notre-dame
     """
-    from poolgate.deploy.gateway import set_stopped
-
     who, _ = set_stopped(current_policy()[0], Host(), name, False, dry_run)
     click.echo(f"{'would resume' if dry_run else 'resumed'} {who}")
 
@@ -115,8 +110,6 @@ def admit(dry_run: bool) -> None:
     Examples:
       poolgate gateway admit --dry-run
     """
-    from poolgate.router import warden
-
     if dry_run:
         print_json(vars(warden.decide_now(Host())))
     else:

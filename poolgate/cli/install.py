@@ -5,6 +5,10 @@ from poolgate.cli.output import print_changes, waits_for
 from poolgate.cli.role_options import entry_option, pool_option, role_option, stands_for
 from poolgate.condor.host import Host
 from poolgate.deploy.roles import Role
+lazy from poolgate.deploy import install as deploy
+lazy from poolgate.deploy.publish import lists_used
+lazy from poolgate.deploy.render import changes
+lazy from poolgate.deploy.schedule import apply_schedule, is_scheduled, schedule_files
 
 
 @click.command()
@@ -29,11 +33,6 @@ def install(
       poolgate install --role schedd --schedule systemd
       poolgate install --role ce --dry-run
     """
-    from poolgate.deploy import install as deploy
-    from poolgate.deploy.publish import lists_used
-    from poolgate.deploy.render import changes
-    from poolgate.deploy.schedule import apply_schedule, is_scheduled, schedule_files
-
     policy, path = current_policy()
     host = Host()
     files = deploy.plan_install(policy, path, role, host, stands_for(role, entry, pool))

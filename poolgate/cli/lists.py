@@ -1,5 +1,4 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,10 +13,16 @@ from poolgate.cli.options import (
 from poolgate.cli.output import print_json, waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, UsageError
-
-if TYPE_CHECKING:
-    from poolgate.policy.schema import Policy
-    from poolgate.site_lists.store import Store
+lazy from poolgate.cli.refresh_output import print_complaints, print_results
+lazy from poolgate.deploy.membership import Directory
+lazy from poolgate.deploy.refresh import refresh_and_publish
+lazy from poolgate.deploy.refresh_inputs import watch_host
+lazy from poolgate.policy.schema import Policy
+lazy from poolgate.policy.section import suggest
+lazy from poolgate.site_lists.listing import parse_member
+lazy from poolgate.site_lists.people import UNKNOWN_DOMAIN
+lazy from poolgate.site_lists.refresh import Refresher
+lazy from poolgate.site_lists.store import Store
 
 
 @click.group()
@@ -48,12 +53,6 @@ def refresh(name: str | None, due: bool, accept_shrink: bool, dry_run: bool, as_
       poolgate lists refresh site-users --accept-shrink
       poolgate lists refresh --due
     """
-    from poolgate.cli.refresh_output import print_complaints, print_results
-    from poolgate.deploy.refresh import refresh_and_publish
-    from poolgate.deploy.refresh_inputs import watch_host
-    from poolgate.site_lists.refresh import Refresher
-    from poolgate.site_lists.store import Store
-
     is_routine = due and not (name or accept_shrink or dry_run or as_json)
     if note := click.get_current_context().obj if is_routine else None:
         watch_host(note, Host())
@@ -109,10 +108,6 @@ def contains(name: str, who: str, as_json: bool) -> None:
       poolgate lists contains site-users 'CN=Jo Smith,DC=example,DC=org'
       poolgate lists contains site-users jo
     """
-    from poolgate.deploy.membership import Directory
-    from poolgate.site_lists.listing import parse_member
-    from poolgate.site_lists.people import UNKNOWN_DOMAIN
-
     policy, _ = current_policy()
     _require_read(policy, name)
     try:
@@ -132,16 +127,12 @@ def contains(name: str, who: str, as_json: bool) -> None:
     raise SystemExit(0 if answer.member else 1)
 
 
-def _require_known(policy: "Policy", name: str) -> None:
-    from poolgate.policy.section import suggest
-
+def _require_known(policy: Policy, name: str) -> None:
     if name not in policy.all_lists:
         raise UsageError(f"the policy has no list {name!r}; {suggest(name, policy.all_lists)}")
 
 
-def _require_read(policy: "Policy", name: str) -> "Store":
-    from poolgate.site_lists.store import Store
-
+def _require_read(policy: Policy, name: str) -> Store:
     _require_known(policy, name)
     store = Store(policy.state_dir)
     if not (status := store.status(name)).digest:

@@ -1,20 +1,17 @@
 """Names from the policy, for the shell to complete."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 import click
 
 from poolgate.cli.options import current_policy
 from poolgate.errors import PoolgateError
-
-if TYPE_CHECKING:
-    from poolgate.policy.schema import Policy
+lazy from poolgate.policy.schema import Policy
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
-def _completer(names: Callable[["Policy"], Iterable[str]]) -> Completer:
+def _completer(names: Callable[[Policy], Iterable[str]]) -> Completer:
     def complete(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
         try:
             with context.scope(cleanup=False):

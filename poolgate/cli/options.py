@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from poolgate.policy.schema import Policy
+lazy from poolgate.files import exists
+lazy from poolgate.policy.loading import DEFAULT_PATH, find_policy, load_policy
+lazy from poolgate.policy.schema import Policy
+lazy from poolgate.policy.values import parse_duration
 
 _POLICY = "poolgate.policy"
 _LONGEST_SECONDS = 100 * 365 * 86400  # a date far beyond could be stored, but never printed
@@ -32,8 +33,6 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
 
 
 def duration(text: str) -> int:
-    from poolgate.policy.values import parse_duration
-
     if (seconds := parse_duration(text)) > _LONGEST_SECONDS:
         raise ValueError(f"{text!r} is over 100 years")
     return seconds
@@ -44,17 +43,12 @@ def names_policy() -> bool:
 
 
 def policy_path() -> Path:
-    from poolgate.policy.loading import find_policy
-
     return find_policy(click.get_current_context().meta.get(_POLICY))
 
 
-def current_policy(optional: bool = False) -> tuple["Policy", Path]:
+def current_policy(optional: bool = False) -> tuple[Policy, Path]:
     """An `optional` one is empty if none is named and there is none in the usual place."""
-    from poolgate.policy.loading import DEFAULT_PATH, load_policy
-    from poolgate.policy.schema import Policy
-
     path = policy_path()
-    if optional and path == DEFAULT_PATH and not path.exists():
+    if optional and path == DEFAULT_PATH and not exists(path):
         return Policy(), path
     return load_policy(path), path

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import click
 
+lazy from poolgate.files import exists
+
 MAX_PRINTED = 20  # of a long list of changes or errors
 PATIENCE_SECONDS = 3
 
@@ -43,7 +45,7 @@ def print_changes(
         link = f" -> {content}" if isinstance(content, Path) else ""
         click.echo(f"{verbs[content is None]} {path}{link}")
         if diff and isinstance(content, str):
-            old = path.read_text("utf-8", "replace") if path.exists() else ""
+            old = path.read_text("utf-8", "replace") if exists(path) else ""
             lines = difflib.unified_diff(old.splitlines(), content.splitlines(), lineterm="")
             click.echo("\n".join(list(lines)[2:]))
     if not changes:
@@ -54,4 +56,4 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     cells = [list(map(str, row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        click.echo("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())

@@ -3,9 +3,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy from rich.console import Console
+lazy from rich.logging import RichHandler
+lazy from rich.text import Text
 
 from poolgate.cli.options import (
     current_policy,
@@ -17,10 +20,12 @@ from poolgate.cli.options import (
 )
 from poolgate.cli.output import print_json, waits_for
 from poolgate.condor.host import Host
-
-if TYPE_CHECKING:
-    from poolgate.frontend.overflow.checks import Checks
-    from poolgate.frontend.overflow.loop import Progress
+lazy from poolgate.frontend.lease import running_pid
+lazy from poolgate.frontend.overflow import loop
+lazy from poolgate.frontend.overflow.checks import Checks
+lazy from poolgate.frontend.overflow.loop import Progress, look, stop_overflow
+lazy from poolgate.frontend.overflow.setup import OverflowSetup, Run, state_folder, with_options
+lazy from poolgate.policy.schema import Policy
 
 
 def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -68,9 +73,6 @@ def overflow(once: bool, dry_run: bool, as_json: bool, **given: Any) -> None:
         if once or dry_run or as_json or any(given.values()):
             raise click.UsageError(f"options go after `{subcommand}`")
         return
-    from poolgate.frontend.overflow import loop
-    from poolgate.frontend.overflow.setup import OverflowSetup, state_folder
-
     is_first = not (state_folder() / "run.json").exists()
     checks = _checks(given, dry_run)
     with waits_for("your pool and the gateway"):
@@ -124,10 +126,6 @@ def status(as_json: bool) -> None:
     Examples:
       poolgate overflow status
     """
-    from poolgate.frontend.lease import running_pid
-    from poolgate.frontend.overflow.loop import look
-    from poolgate.frontend.overflow.setup import OverflowSetup, Run
-
     setup = OverflowSetup(Run.read(), Host())
     progress, pid = look(setup)[2], running_pid(setup.folder)
     progress.pilots["new"] = 0
@@ -151,9 +149,6 @@ def stop(now: bool, dry_run: bool) -> None:
     Examples:
       poolgate overflow stop
     """
-    from poolgate.frontend.overflow.loop import look, stop_overflow
-    from poolgate.frontend.overflow.setup import OverflowSetup, Run
-
     if dry_run:
         pilots = look(OverflowSetup(Run.read(), Host()))[2].pilots
         click.echo(f"would remove {pilots['queued'] + now * pilots['running']} pilot(s)")
@@ -161,11 +156,7 @@ def stop(now: bool, dry_run: bool) -> None:
         click.echo(stop_overflow(Run.read(), Host(), now))
 
 
-def _checks(given: dict[str, Any], dry_run: bool) -> "Checks":
-    from poolgate.frontend.overflow.checks import Checks
-    from poolgate.frontend.overflow.setup import with_options
-    from poolgate.policy.schema import Policy
-
+def _checks(given: dict[str, Any], dry_run: bool) -> Checks:
     options = {key: value for key, value in given.items() if value}
     if "sites" in options:
         options["sites"] = options["sites"].replace(",", " ").split()
@@ -174,19 +165,19 @@ def _checks(given: dict[str, Any], dry_run: bool) -> "Checks":
     return Checks(policy, with_options(policy, options), Host(), dry_run)
 
 
-def _print_findings(checks: "Checks", err: bool) -> None:
+def _print_findings(checks: Checks, err: bool) -> None:
     for each in checks.findings:
         click.echo(f"{'ok  ' if each.ok else 'FAIL'}  {each.name}: {each.detail}", err=err)
 
 
-def _print(progress: "Progress", as_json: bool) -> None:
+def _print(progress: Progress, as_json: bool) -> None:
     if as_json:
         print_json(asdict(progress))
     else:
         click.echo(_summary(progress))
 
 
-def _summary(progress: "Progress") -> str:
+def _summary(progress: Progress) -> str:
     def listed(counts: dict[str, int]) -> str:
         return ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in counts.items() if n)
 
@@ -202,12 +193,8 @@ def _summary(progress: "Progress") -> str:
 
 
 @contextmanager
-def _view(as_json: bool, live: bool) -> Iterator[Callable[["Progress"], None]]:
+def _view(as_json: bool, live: bool) -> Iterator[Callable[[Progress], None]]:
     """On a terminal, a line that stays up to date. Elsewhere, a line for each change."""
-    from rich.console import Console
-    from rich.logging import RichHandler
-    from rich.text import Text
-
     console, shown = Console(), [""]
     if live and console.is_terminal and not as_json:
         handler = RichHandler(console=console, show_level=False, show_path=False)
@@ -216,7 +203,7 @@ def _view(as_json: bool, live: bool) -> Iterator[Callable[["Progress"], None]]:
             yield lambda progress: line.update(Text(_summary(progress)))
         return
 
-    def show(progress: "Progress") -> None:
+    def show(progress: Progress) -> None:
         if shown != [_summary(progress)]:
             shown[0] = _summary(progress)
             _print(progress, as_json)

@@ -12,6 +12,11 @@ from poolgate.cli.output import waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import UsageError
 from poolgate.signals import Signals
+lazy from poolgate.frontend import by_hand
+lazy from poolgate.startd_hooks.packaging import build_tarball
+lazy from poolgate.startd_hooks.worker.readers import Readers
+lazy from poolgate.startd_hooks.worker.run import run_pilot
+lazy from poolgate.startd_hooks.worker.spec import REFUSED, PilotError, ReadersSpec
 
 
 def _entry_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -60,10 +65,6 @@ def run(token: Path, dry_run: bool, **options: Any) -> None:
     Examples:
       USER_DN='/DC=org/CN=Jo' poolgate pilot run --entry tamu --token jo.token
     """
-    from poolgate.frontend import by_hand
-    from poolgate.startd_hooks.worker.run import run_pilot
-    from poolgate.startd_hooks.worker.spec import REFUSED, PilotError
-
     spec, tarball = by_hand.make_spec(current_policy(optional=True)[0], Host(), options)
     try:
         if dry_run:
@@ -85,9 +86,6 @@ def watch() -> None:
     Examples:
       poolgate pilot watch
     """
-    from poolgate.startd_hooks.worker.readers import Readers
-    from poolgate.startd_hooks.worker.spec import ReadersSpec
-
     if not (settings := current_policy()[0].monitor.workers):
         raise UsageError("the policy has no monitor.workers; add that section, with its readers")
     readers, signals = Readers(ReadersSpec(**dict(settings)), None), Signals(reload_on=None)
@@ -106,8 +104,6 @@ def bundle(folder: Path, dry_run: bool, **options: Any) -> None:
     Examples:
       poolgate pilot bundle ~/pilot --entry tamu
     """
-    from poolgate.frontend import by_hand
-
     spec, tarball = by_hand.make_spec(current_policy(optional=True)[0], Host(), options)
     if not dry_run:
         by_hand.write_bundle(folder, spec, tarball)
@@ -131,8 +127,6 @@ def token(file: Path, user: str | None, shared: bool, lifetime: int | None, dry_
     Examples:
       poolgate pilot token jo.token --user '/DC=org/CN=Jo'
     """
-    from poolgate.frontend import by_hand
-
     if bool(user) == shared:
         raise click.UsageError("give either --user or --shared")
     policy, host = current_policy()[0], Host()
@@ -153,8 +147,6 @@ def tarball(file: Path, dry_run: bool) -> None:
     Examples:
       poolgate pilot tarball /var/lib/poolgate/htcondor.tar.gz
     """
-    from poolgate.startd_hooks.packaging import build_tarball
-
     host = Host()
     if not dry_run:
         build_tarball(Path(host.knob("RELEASE_DIR")), Path(host.knob("LIBEXEC")), file)

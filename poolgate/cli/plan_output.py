@@ -1,15 +1,13 @@
 """Print a plan, alone or with the live state that it was made from."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from poolgate.cli.output import print_json, print_table
 from poolgate.frontend.plan import Plan
 from poolgate.frontend.summary import summarise
-
-if TYPE_CHECKING:
-    from poolgate.frontend.service import Cycle
+lazy from poolgate.frontend.service import Cycle
 
 _PLAN_COLUMNS = ["wanted", "granted", "surplus", "limit"]
 
@@ -24,7 +22,7 @@ def print_plan(plan: Plan, as_json: bool) -> None:
     _print_jobs(result)
 
 
-def print_cycle(cycle: "Cycle", as_json: bool) -> None:
+def print_cycle(cycle: Cycle, as_json: bool) -> None:
     result = summarise(cycle)
     if as_json:
         print_json(result)

@@ -6,6 +6,7 @@ from poolgate.cli.options import current_policy, dry_run_option, policy_option
 from poolgate.cli.output import print_changes
 from poolgate.cli.role_options import entry_option, pool_option, role_option, stands_for
 from poolgate.deploy.roles import Role
+lazy from poolgate.deploy.render import changes, role_files, write_files
 
 
 @click.command()
@@ -35,8 +36,6 @@ def render(
     Examples:
       poolgate render --role ce -o build/condor-ce
     """
-    from poolgate.deploy.render import changes, role_files, write_files
-
     policy, path = current_policy()
     folder = output or Path()
     target = policy_path.absolute() if policy_path else path

@@ -2,6 +2,7 @@ import click
 
 from poolgate.cli.options import current_policy, policy_option
 from poolgate.condor.host import Host
+lazy from poolgate.monitor import server
 
 
 @click.command()
@@ -29,6 +30,4 @@ def serve(listen: str, page_listen: str | None) -> None:
     Examples:
       poolgate serve --listen 127.0.0.1:8080
     """
-    from poolgate.monitor import server
-
     server.serve(*current_policy(), Host(), listen, page_listen)

@@ -1,5 +1,4 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import click
 
@@ -7,9 +6,9 @@ from poolgate.cli.options import current_policy, json_option, policy_option
 from poolgate.cli.output import print_json, print_table, printable, waits_for
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, on_one_line
-
-if TYPE_CHECKING:
-    from poolgate.monitor.report import Report
+lazy from poolgate.monitor.collect import collect
+lazy from poolgate.monitor.report import Report
+lazy from poolgate.monitor.tables import tables
 
 _NAGIOS = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 
@@ -31,9 +30,6 @@ def status(check: bool, as_json: bool) -> None:
     Examples:
       poolgate status --check
     """
-    from poolgate.monitor.collect import collect
-    from poolgate.monitor.tables import tables
-
     try:
         report = collect(*current_policy(), Host()).report
     except (PoolgateError, OSError) as error:
@@ -51,7 +47,7 @@ def status(check: bool, as_json: bool) -> None:
     raise SystemExit(_NAGIOS[report.level] if check else 0)
 
 
-def _print_problems(report: "Report") -> None:
+def _print_problems(report: Report) -> None:
     """The worst comes first. To Nagios, a | would start performance data."""
     for problem in report.problems:
         line = f"{problem.level.upper()}: {problem.subject}: {problem.text}"

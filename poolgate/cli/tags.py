@@ -7,6 +7,9 @@ import click
 from poolgate.cli.options import current_policy, dry_run_option, json_option, policy_option
 from poolgate.cli.output import MAX_PRINTED, print_json, printable, waits_for
 from poolgate.condor.host import Host
+lazy from poolgate.deploy.tags import learn_and_publish, tags_of
+lazy from poolgate.router.tags.evidence import added, judge
+lazy from poolgate.router.tags.store import open_evidence
 
 
 @click.group()
@@ -33,8 +36,6 @@ def learn(quiet: bool, dry_run: bool, as_json: bool) -> None:
     Examples:
       poolgate tags learn --dry-run
     """
-    from poolgate.deploy.tags import learn_and_publish
-
     outcome = learn_and_publish(current_policy()[0], Host(), dry_run)
     if as_json:
         print_json(asdict(outcome))
@@ -81,10 +82,6 @@ def show(text: str, as_json: bool) -> None:
 
 
 def _workflows(text: str) -> Iterator[dict[str, Any]]:
-    from poolgate.deploy.tags import tags_of
-    from poolgate.router.tags.evidence import added, judge
-    from poolgate.router.tags.store import open_evidence
-
     policy = current_policy()[0]
     min_jobs = tags_of(policy).min_jobs
     with open_evidence(policy.state_dir, create=False) as evidence:

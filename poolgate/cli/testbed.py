@@ -9,6 +9,7 @@ from poolgate.cli.output import waits_for
 from poolgate.errors import PoolgateError
 from poolgate.testbed.accounts import CE_ACCOUNTS, PEOPLE
 from poolgate.testbed.testbed import DESCRIPTION, POOLS, SLURM, Testbed
+lazy from poolgate.testbed.layout import create
 
 dir_option = click.option(
     "--dir",
@@ -46,8 +47,6 @@ def up(root: Path, slurm: bool, dry_run: bool) -> None:
       poolgate testbed up
       poolgate testbed up --slurm --dir /tmp/trial
     """
-    from poolgate.testbed.layout import create
-
     if (root / DESCRIPTION).exists():
         raise PoolgateError(f"there is a testbed in {root}; `poolgate testbed down` removes it")
     if dry_run:

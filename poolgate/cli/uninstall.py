@@ -4,6 +4,9 @@ from poolgate.cli.options import dry_run_option, policy_option
 from poolgate.cli.output import print_changes, waits_for
 from poolgate.condor.host import Host
 from poolgate.deploy.roles import ROLES, ROLES_WITH_MAPS, Role, installed_version
+lazy from poolgate.deploy import uninstall as deploy
+lazy from poolgate.deploy.render import Files, changes
+lazy from poolgate.deploy.schedule import apply_schedule, no_schedule
 
 
 @click.command()
@@ -20,10 +23,6 @@ def uninstall(role: Role | None, recall_running: bool, dry_run: bool) -> None:
       poolgate uninstall --role schedd
       poolgate uninstall --dry-run
     """
-    from poolgate.deploy import uninstall as deploy
-    from poolgate.deploy.render import Files, changes
-    from poolgate.deploy.schedule import apply_schedule, no_schedule
-
     host = Host()
     roles = [role] if role else ROLES
     changed: Files = {}

@@ -10,14 +10,12 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from poolgate.condor.expressions import tree_of
 from poolgate.errors import PoolgateError
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 CPU_SECONDS, WALL_SECONDS, MEMORY_BYTES = 10.0, 60.0, 1024**3
 
 
@@ -25,7 +23,7 @@ class TooCostlyError(Exception):
     """The child crashed, or passed a limit."""
 
 
-def in_child(work: Callable[[], T], waits: float = 0, extra_cpu: float = 0) -> T:
+def in_child[T](work: Callable[[], T], waits: float = 0, extra_cpu: float = 0) -> T:
     """Its result, or its PoolgateError or OSError. `waits` and `extra_cpu` add to its seconds."""
     tree_of("true")  # so that the bindings are loaded once
     source, sink = os.pipe()
@@ -50,12 +48,12 @@ def in_child(work: Callable[[], T], waits: float = 0, extra_cpu: float = 0) -> T
     return outcome
 
 
-def _outcome(work: Callable[[], T]) -> T | Exception:
+def _outcome[T](work: Callable[[], T]) -> T | Exception:
     try:
         return work()
     except (PoolgateError, OSError) as error:
         return error
-    except (MemoryError, RecursionError):
+    except MemoryError, RecursionError:
         raise
     except Exception:
         log.exception("an evaluation failed, and counts as too costly")

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
+
+lazy import classad2
 
 from poolgate.condor.syntax import STRING
 from poolgate.text.quoting import classad_string
@@ -16,14 +17,6 @@ from poolgate.text.quoting import classad_string
 MAX_LENGTH = 20_000
 MAX_NESTING = 100
 _STRING = re.compile(STRING)
-
-
-@cache
-def _classad() -> ModuleType:
-    import classad2
-
-    module: ModuleType = classad2
-    return module
 
 
 def one_line(expression: str) -> str:
@@ -39,7 +32,7 @@ def one_line(expression: str) -> str:
         raise ValueError(f"has {code.count('(')} opening and {code.count(')')} closing brackets")
     if not parses(expression):
         raise ValueError("is not a ClassAd expression")
-    return _STRING.sub(_requote, repr(_classad().ExprTree(f"{expression}\n")))
+    return _STRING.sub(_requote, repr(classad2.ExprTree(f"{expression}\n")))
 
 
 def mentions(expression: str, name: str) -> bool:
@@ -50,9 +43,9 @@ def mentions(expression: str, name: str) -> bool:
 def parses(expression: str) -> bool:
     try:
         # Inside a list, the parser has to read to the end; alone, it may stop at a prefix.
-        _classad().ExprTree(f"{{{expression}\n}}")
-        _classad().ExprTree(f"{expression}\n")
-    except (_classad().ClassAdException, SyntaxError, ValueError):
+        classad2.ExprTree(f"{{{expression}\n}}")
+        classad2.ExprTree(f"{expression}\n")
+    except classad2.ClassAdException, SyntaxError, ValueError:
         return False
     return True
 
@@ -66,7 +59,7 @@ def _nesting(code: str) -> int:
 
 
 def _requote(match: re.Match[str]) -> str:
-    return classad_string(_classad().ExprTree(match[0]).eval())
+    return classad_string(classad2.ExprTree(match[0]).eval())
 
 
 def load_maps(maps: Mapping[str, Path]) -> None:
@@ -77,7 +70,7 @@ def load_maps(maps: Mapping[str, Path]) -> None:
     before = dict(os.environ)
     os.environ.update(config)
     try:
-        import htcondor2
+        import htcondor2  # which reads its config at once
 
         htcondor2.reload_config()
     finally:
@@ -131,27 +124,27 @@ def tree_of(expression: str) -> Any:
     """What does not parse evaluates to an error."""
     _load_functions()
     try:
-        return _classad().ExprTree(expression)
-    except (_classad().ClassAdException, SyntaxError, ValueError):
-        return _classad().ExprTree("error")
+        return classad2.ExprTree(expression)
+    except classad2.ClassAdException, SyntaxError, ValueError:
+        return classad2.ExprTree("error")
 
 
 def ad_of(attrs: Iterable[tuple[str, Value]]) -> Any:
     """For value_of()."""
-    return _classad().ClassAd({k: tree_of(v) if isinstance(v, Expr) else v for k, v in attrs})
+    return classad2.ClassAd({k: tree_of(v) if isinstance(v, Expr) else v for k, v in attrs})
 
 
 def value_of(tree: Any, *my_and_target: Any) -> Any:
     try:
         return tree.eval(*my_and_target)
-    # The 24.0 bindings raise on a circular reference, and all do on half a UTF-8 character.
-    except (_classad().ClassAdException, UnicodeDecodeError):
-        return _classad().Value.Error
+    # The bindings raise where they cannot return a value, as for half a UTF-8 character.
+    except classad2.ClassAdException, UnicodeDecodeError:
+        return classad2.Value.Error
 
 
 def known(value: Any) -> Any:
     """None for undefined and error."""
-    return None if isinstance(value, _classad().Value) else value
+    return None if isinstance(value, classad2.Value) else value
 
 
 @cache
@@ -166,13 +159,13 @@ class Job:
 
     def __init__(self, long_form: str) -> None:
         """`long_form` is what `condor_q -long` prints."""
-        self._ad = _classad().parseOne(long_form, _classad().ParserType.Old)
+        self._ad = classad2.parseOne(long_form, classad2.ParserType.Old)
 
     def evaluate(self, expression: str) -> Any:
         """The value; None if it is undefined or an error, or the expression is no expression."""
         if not parses(expression):
             return None
-        return known(value_of(_classad().ExprTree(expression), self._ad))
+        return known(value_of(classad2.ExprTree(expression), self._ad))
 
     def literal(self, attribute: str) -> Any:
         """The attribute as it is stored: an expression is not its value."""

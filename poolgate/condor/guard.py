@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from poolgate.condor import child
 from poolgate.condor.expressions import Attrs, Expr, Value, ad_of, known, tree_of, value_of
@@ -18,11 +18,10 @@ from poolgate.condor.syntax import references
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 Match = Callable[[Sequence[Attrs], Sequence[Attrs]], list[int]]
 PLAIN_LENGTH = 10_000  # of an ad's expressions, with each reference written out
 BARRED_SECONDS = 600
-_EVERYONE = object()
+_EVERYONE = sentinel("_EVERYONE")
 _NO_PILOTS = "they get no pilots"
 _paid_off: dict[tuple[object, str], float] = {}  # when each user has the whole allowance again
 
@@ -144,7 +143,7 @@ def _is_plain(texts: dict[str, str], is_unknown: Callable[[str], bool]) -> bool:
     return True
 
 
-def _on_allowance(user: object, penalty: str, work: Callable[[], T]) -> T | None:
+def _on_allowance[T](user: object, penalty: str, work: Callable[[], T]) -> T | None:
     """None if the user's allowance does not cover it."""
     now = time.monotonic()
     if (paid_off := max(now, _paid_off.get((user, penalty), now))) >= now + 60:

@@ -41,20 +41,20 @@ class Host:
     def account_name(self) -> str:
         return (self.account or pwd.getpwuid(os.geteuid())).pw_name
 
-    def with_config(self, root_config: str | Path | None) -> "Host":
+    def with_config(self, root_config: str | Path | None) -> Host:
         named = {"CONDOR_CONFIG": str(root_config)} if root_config else {}
         return replace(self, environment=self.environment | named)
 
-    def compute_element(self) -> "Host":
+    def compute_element(self) -> Host:
         """An HTCondor-CE has a config of its own, beside the batch system's."""
         stock = STOCK_CE_CONFIG if STOCK_CE_CONFIG.exists() else None
         return self.with_config(self.environment.get("POOLGATE_CE_CONFIG") or stock)
 
-    def with_knobs(self, **knobs: str | Path) -> "Host":
+    def with_knobs(self, **knobs: str | Path) -> Host:
         named = {f"_CONDOR_{name}": str(value) for name, value in knobs.items()}
         return replace(self, environment=self.environment | named)
 
-    def with_maps(self, maps: Mapping[str, Path]) -> "Host":
+    def with_maps(self, maps: Mapping[str, Path]) -> Host:
         """Tools that evaluate userMap() themselves each look for the maps under their own name."""
         names = {f"{tool}_CLASSAD_USER_MAP_NAMES": " ".join(maps) for tool in ("TOOL", "XFORM")}
         return self.with_knobs(**names, **{f"CLASSAD_USER_MAPFILE_{n}": p for n, p in maps.items()})

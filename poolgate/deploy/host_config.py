@@ -7,6 +7,7 @@ from pathlib import Path
 from poolgate.condor.host import Host, split_list
 from poolgate.deploy.roles import Role
 from poolgate.errors import PoolgateError
+from poolgate.files import exists
 
 
 def config_dir(host: Host) -> Path:
@@ -21,7 +22,7 @@ def config_dir(host: Host) -> Path:
 def mapfiles_dir(host: Host) -> Path | None:
     """The first folder that the authentication map includes."""
     mapfile = Path(host.knob("CERTIFICATE_MAPFILE"))
-    text = mapfile.read_text("utf-8", "replace") if mapfile.is_file() else ""
+    text = mapfile.read_text("utf-8", "replace") if mapfile.name and exists(mapfile) else ""
     included = (
         mapfile.parent / name for name in re.findall(r'(?m)^\s*@include\s+"?([^\s"]+)', text)
     )

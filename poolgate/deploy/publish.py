@@ -10,7 +10,7 @@ from poolgate.deploy import queue
 from poolgate.deploy.roles import Role, host_for, installed_version
 from poolgate.deploy.stops import read_stops
 from poolgate.errors import PoolgateError
-from poolgate.files import RESERVE, keep_reserve, read_state, write_state
+from poolgate.files import RESERVE, exists, keep_reserve, read_state, write_state
 from poolgate.policy.schema import Policy
 from poolgate.router.ce import build_ce_map
 from poolgate.router.gateway import build_gateway_map, gateway_lists
@@ -170,4 +170,4 @@ class Publisher:
 
 
 def _size_and_mtime(path: Path) -> list[int]:
-    return [path.stat().st_size, path.stat().st_mtime_ns] if path.exists() else [0, 0]
+    return [path.stat().st_size, path.stat().st_mtime_ns] if exists(path) else [0, 0]

@@ -9,7 +9,7 @@ from pathlib import Path
 from poolgate.condor.host import Host
 from poolgate.deploy.roles import AUTHENTICATION_MAP, DROP_INS, Role, version_knob
 from poolgate.errors import UsageError
-from poolgate.files import write_whole
+from poolgate.files import exists, write_whole
 from poolgate.policy.schema import Policy
 from poolgate.router import fragments, suspension
 from poolgate.site_lists.people import stored_people
@@ -110,7 +110,7 @@ def as_on_disk(files: Files) -> Files:
     def read(path: Path) -> str | Path | None:
         if path.is_symlink():
             return path.readlink()
-        return path.read_text("utf-8", "replace") if path.exists() else None
+        return path.read_text("utf-8", "replace") if exists(path) else None
 
     return {path: read(path) for path in files}
 

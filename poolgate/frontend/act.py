@@ -105,7 +105,7 @@ class Actor:
         """Pilots that the queue does not show go on counting against the limits."""
         try:
             listed = self._setup.backend(memory, memo).pilots()
-        except (PoolgateError, OSError):
+        except PoolgateError, OSError:
             return
         for pilot in listed:
             # Those that have ended are left for the next cycle to judge.

@@ -6,6 +6,8 @@ from base64 import urlsafe_b64decode
 from contextlib import suppress
 from typing import Any
 
+lazy from cryptography import x509
+
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError
 from poolgate.policy.frontend import CredentialFile, Frontend
@@ -25,7 +27,7 @@ def credential_problem(credential: CredentialFile | None) -> tuple[str, str] | N
         _, expiry = _validity(credential)
     except OSError as error:
         return "credential missing", f"{path}: {error.strerror}"
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         kind = "a proxy with its key" if credential.proxy else "a token with an expiry"
         return "credential unreadable", f"{path} is not {kind}"
     if expiry < time.time() + MIN_SECONDS_LEFT:
@@ -50,8 +52,6 @@ def _validity(credential: CredentialFile) -> Validity:
 
 
 def certificate_validity(content: bytes) -> Validity:
-    from cryptography import x509
-
     first_to_end = min(
         x509.load_pem_x509_certificates(content), key=lambda c: c.not_valid_after_utc
     )

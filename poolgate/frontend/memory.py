@@ -41,8 +41,8 @@ class Memory:
     links: dict[str, LinkState] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, folder: Path) -> "Memory":
-        def build(data: dict[str, Any]) -> "Memory":
+    def read(cls, folder: Path) -> Memory:
+        def build(data: dict[str, Any]) -> Memory:
             for lane in data["lanes"]:
                 lane["pilots"] = [Pilot(**pilot) for pilot in lane["pilots"]]
                 lane["feedback"] = FeedbackState(**lane.get("feedback", {}))

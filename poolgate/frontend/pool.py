@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from poolgate.condor.expressions import Attrs, Expr, source_of
 from poolgate.condor.host import Host, split_list
@@ -16,7 +15,6 @@ from poolgate.frontend.snapshot import Slot
 from poolgate.router.pilot_tokens import may_use_slot
 from poolgate.startd_hooks.worker.clauses import BACKGROUND_SLOT, OPENS_AT
 
-T = TypeVar("T")
 SLOTS = ""  # the default: since 23.9, -startd gives an ad for each daemon instead
 # A slot that is claimed but idle is about to run a job that the schedd still calls idle.
 _IS_FREE = '(State == "Unclaimed" || State == "Claimed") && Activity == "Idle" && Cpus > 0'
@@ -65,7 +63,7 @@ class Pool:
         """Each slot's values between tabs, which is far quicker than its ad."""
         return self._ask(self.host.run, "-sort", "false", "-af:t", *attributes).split("\n")[:-1]
 
-    def _ask(self, run: Callable[..., T], *query: str) -> T:
+    def _ask[T](self, run: Callable[..., T], *query: str) -> T:
         collector = self.collectors()[0]
         try:
             return run("condor_status", "-pool", collector, *query)

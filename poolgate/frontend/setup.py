@@ -7,6 +7,7 @@ from dataclasses import replace
 from poolgate.condor.expressions import load_maps
 from poolgate.condor.host import Host
 from poolgate.errors import PoolgateError, UsageError
+from poolgate.files import exists
 from poolgate.frontend.backends import backend_for
 from poolgate.frontend.backends.interface import Backend, Context
 from poolgate.frontend.credentials import mint_token
@@ -42,7 +43,7 @@ class Setup:
         self.submitter = replace(self.host, account=self._account())
 
     def check_host(self) -> None:
-        if not self.policy.map_path("schedd").exists():
+        if not exists(self.policy.map_path("schedd")):
             raise PoolgateError(
                 "the frontend tells users apart by the schedd's map: "
                 "run `poolgate install --role schedd` on this host"

@@ -103,7 +103,7 @@ class Snapshot:
         return {"format": FORMAT_VERSION, **plain(self)}
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Snapshot":
+    def from_json(cls, data: Mapping[str, Any]) -> Snapshot:
         """Raises ValueError, KeyError, TypeError or AttributeError on anything else."""
         if data.get("format", FORMAT_VERSION) != FORMAT_VERSION:
             raise ValueError(f"it has format {data['format']}; upgrade poolgate")

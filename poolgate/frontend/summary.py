@@ -7,14 +7,13 @@ from base64 import b64decode, b64encode
 from dataclasses import asdict
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from poolgate.files import read_state, write_state
 from poolgate.frontend.pool import Pool
 from poolgate.startd_hooks.worker.token_domains import is_from_a_pilot
-
-if TYPE_CHECKING:
-    from poolgate.frontend.service import Cycle
+lazy from poolgate.frontend.credentials import validity
+lazy from poolgate.frontend.service import Cycle
 
 FORMAT_VERSION = 1
 _DETAILS = "details.json"
@@ -22,7 +21,7 @@ AD_TYPE = "PoolgateCycle"
 _PUBLISHED = ("state", "present", "waiting", "wanted", "granted", "limit")
 
 
-def summarise(cycle: "Cycle") -> dict[str, Any]:
+def summarise(cycle: Cycle) -> dict[str, Any]:
     result, steering = cycle.plan.to_json(), cycle.steering
     for view in cycle.seen.lanes:
         name, health, feedback = view.lane.name, view.health, view.memory.feedback
@@ -43,10 +42,8 @@ def summarise(cycle: "Cycle") -> dict[str, Any]:
     return result | {"links": links, "unknown_schedds": cycle.seen.snapshot.unknown}
 
 
-def publish_summary(pool: Pool, tag: str, folder: Path, cycle: "Cycle") -> None:
+def publish_summary(pool: Pool, tag: str, folder: Path, cycle: Cycle) -> None:
     """A state's details can name people, so they stay on this host."""
-    from poolgate.frontend.credentials import validity
-
     summary = summarise(cycle)
     details = {name: [each["state"], each["detail"]] for name, each in summary["entries"].items()}
     write_state(folder / _DETAILS, {"entries": details})

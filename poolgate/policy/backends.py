@@ -1,6 +1,7 @@
 """The settings of each kind of backend."""
 
 from typing import Annotated, Any, Literal, Self
+lazy from importlib.metadata import entry_points
 
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
@@ -157,8 +158,6 @@ BUILT_IN: dict[str, type[BackendSettings]] = {
 
 def plugin_backend(kind: str) -> Any:
     """The class that another package registers under this name."""
-    from importlib.metadata import entry_points
-
     plugins = entry_points(group=BACKEND_ENTRY_POINTS)
     if kind not in plugins.names:
         choices = suggest(kind, [*BUILT_IN, *plugins.names])

@@ -3,7 +3,6 @@
 import os
 import re
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -14,7 +13,6 @@ from poolgate.policy.schema import Policy
 from poolgate.policy.section import KeyProblemError, Section, suggest
 from poolgate.policy.yaml_file import Key, YamlFile
 
-S = TypeVar("S", bound=Section)
 DEFAULT_PATH = Path("/etc/poolgate/poolgate.yaml")
 MAX_PROBLEMS = 20
 _PLAIN_WORDS = {
@@ -50,7 +48,7 @@ def load_policy(path: Path) -> Policy:
     return policy
 
 
-def validated(kind: type[S], file: YamlFile) -> S:
+def validated[S: Section](kind: type[S], file: YamlFile) -> S:
     try:
         return kind.model_validate(file.data, context={"folder": file.path.absolute().parent})
     except ValidationError as invalid:
@@ -61,7 +59,7 @@ def validated(kind: type[S], file: YamlFile) -> S:
         raise UsageError("\n".join(problems)) from None
 
 
-def from_options(kind: type[S], options: dict[str, object]) -> S:
+def from_options[S: Section](kind: type[S], options: dict[str, object]) -> S:
     """A section from a command's options, which are named as its keys are."""
     try:
         return kind.model_validate(options, context={"folder": Path.cwd()})

@@ -129,7 +129,7 @@ class Knobs:
     max_idle_jobs: str
 
     @classmethod
-    def of(cls, name: str, route: Route) -> "Knobs":
+    def of(cls, name: str, route: Route) -> Knobs:
         prefix = f"POOLGATE_ROUTE_{knob_name(name)}"
         total = f"$({prefix}_MAX_JOBS:{route.max_jobs})"
         idle = f"$({prefix}_MAX_IDLE_JOBS:{route.max_idle_jobs})"

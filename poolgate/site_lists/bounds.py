@@ -4,11 +4,8 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TypeVar
 
 from poolgate.site_lists.listing import SourceError
-
-T = TypeVar("T")
 
 
 def too_large(max_size: int) -> SourceError:
@@ -28,7 +25,7 @@ def read_file(path: Path, max_size: int) -> bytes:
     return b"".join(pieces)
 
 
-def in_background(work: Callable[[], T]) -> Future[T]:
+def in_background[T](work: Callable[[], T]) -> Future[T]:
     """Unlike an executor's, this thread does not keep the process alive when it hangs."""
     future: Future[T] = Future()
 
@@ -42,7 +39,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-def within(seconds: int, work: Callable[[], T]) -> T:
+def within[T](seconds: int, work: Callable[[], T]) -> T:
     """Socket time-outs do not stop a server that trickles, nor a mount that hangs."""
     try:
         return in_background(work).result(seconds)

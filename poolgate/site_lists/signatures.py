@@ -12,7 +12,7 @@ from poolgate.site_lists.listing import SourceError
 def verify(content: bytes, signature: bytes, public_key: Path) -> None:
     try:
         key = serialization.load_pem_public_key(public_key.read_bytes())
-    except (ValueError, UnsupportedAlgorithm):
+    except ValueError, UnsupportedAlgorithm:
         raise SourceError(f"{public_key} is not a PEM public key") from None
     try:
         if isinstance(key, ed25519.Ed25519PublicKey):

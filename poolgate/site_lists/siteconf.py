@@ -55,7 +55,7 @@ def _read(
     try:
         # Names are ASCII, so any other byte is in a comment or on a line that gets reported.
         text = read_file(site / "GlideinConfig" / name, max_size).decode("utf-8-sig", "replace")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return []
     found = Listing()
     for number, line in lines_of(text):

@@ -14,6 +14,8 @@ from poolgate.site_lists.directories import read_directory
 from poolgate.site_lists.line_formats import read_grid_mapfile, read_plain
 from poolgate.site_lists.listing import Listing, SourceError, decode
 from poolgate.site_lists.siteconf import read_siteconf
+lazy from poolgate.site_lists.signatures import verify
+lazy from poolgate.site_lists.web import Download, NotModified
 
 SIGNATURE_SUFFIX = ".sig"
 CVMFS = Path("/cvmfs")
@@ -71,8 +73,6 @@ class SourceReader:
     def _download(
         self, url: str, last: Reading, reading: Reading
     ) -> tuple[Listing | None, Reading]:
-        from poolgate.site_lists.web import Download, NotModified
-
         spec = self._spec
         with closing(Download(spec, url)) as download:
             if spec.format in PAGED_FORMATS:
@@ -92,8 +92,6 @@ class SourceReader:
     def _verify(self, content: bytes, get_signature: Callable[[], bytes]) -> None:
         if not self._spec.public_key:
             return
-        from poolgate.site_lists.signatures import verify
-
         try:
             signature = get_signature()
         except (SourceError, OSError) as error:

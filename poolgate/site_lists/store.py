@@ -135,7 +135,7 @@ class Store:
                 raise ValueError("wrong checksum")
         except FileNotFoundError:
             return Status(), b""
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             return Status(error=f"{path} is damaged"), b""
         self._checked.add((name, status.digest))
         return status, body

@@ -40,22 +40,22 @@ class Certificate:
     chain: tuple[x509.Certificate, ...]
 
     @classmethod
-    def authority(cls, name: str) -> "Certificate":
+    def authority(cls, name: str) -> Certificate:
         subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
         return _issue(subject, None, x509.BasicConstraints(ca=True, path_length=None))
 
     @classmethod
-    def load(cls, path: Path) -> "Certificate":
+    def load(cls, path: Path) -> Certificate:
         key = serialization.load_pem_private_key(path.read_bytes(), None)
         assert isinstance(key, rsa.RSAPrivateKey)
         return cls(key, tuple(x509.load_pem_x509_certificates(path.read_bytes())))
 
-    def issue_host(self) -> "Certificate":
+    def issue_host(self) -> Certificate:
         names = [x509.DNSName("localhost"), x509.IPAddress(ip_address("127.0.0.1"))]
         subject = x509.Name.from_rfc4514_string("CN=localhost")
         return _issue(subject, self, x509.SubjectAlternativeName(names))
 
-    def issue_proxy(self, subject: x509.Name) -> "Certificate":
+    def issue_proxy(self, subject: x509.Name) -> Certificate:
         user_key, proxy_key = _keys_of(subject)
         user = _issue(subject, self, x509.BasicConstraints(ca=False, path_length=None), user_key)
         serial = x509.NameAttribute(NameOID.COMMON_NAME, str(uuid.uuid4().int % 10**9))

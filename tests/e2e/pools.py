@@ -13,6 +13,11 @@ from poolgate.waiting import wait_for
 
 NEVER_STARTS = "requirements = TARGET.NoSuchThing =?= true"
 RUNS_LONG = ("executable = /bin/sleep", "transfer_executable = false", "arguments = 900")
+# Attributes of which the last, Huge, is a string of 10 GB.
+HUGE = [f'Part0 = "{"a" * 1000}"'] + [
+    f"{name} = strcat({', '.join([f'Part{level}'] * 10)})"
+    for level, name in enumerate([*(f"Part{n}" for n in range(1, 7)), "Huge"])
+]
 IS_COPY = "RoutedFromJobId isnt undefined && JobStatus != 3"
 
 

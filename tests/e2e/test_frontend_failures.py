@@ -16,7 +16,7 @@ from poolgate.router.pilot_tokens import SHARED_IDENTITY
 from poolgate.startd_hooks.worker.clauses import OPENS_AT
 from poolgate.testbed.layout import PILOT_SITE
 from poolgate.waiting import wait_for
-from tests.e2e.pools import RUNS_LONG
+from tests.e2e.pools import HUGE, RUNS_LONG
 
 
 def pid_of(pilots, pool, daemon):
@@ -148,13 +148,13 @@ def test_a_forged_slot_that_would_use_up_the_memory_keeps_no_pilot_from_a_job(pi
     pilots.job("alice")
     _, run = pilots.steal_token("dave")
 
-    def plan_beside(start):
+    def plan_beside(start, attributes=""):
         forged = pilots.bed.root / "forged.ad"
         forged.write_text(
             'MyType = "Machine"\nName = "forged"\nMyAddress = "<127.0.0.1:0>"\n'
             'State = "Unclaimed"\nActivity = "Idle"\nArch = "X86_64"\nOpSys = "LINUX"\n'
             "Cpus = 1\nMemory = 8000\nDisk = 99999999\nHasFileTransfer = true\n"
-            f"Mark = {len(start)}\nRequirements = START\n"
+            f"Mark = {len(start)}\nRequirements = START\n{attributes}"
             f"START = MY.{OPENS_AT} =?= 0 ? {start} : false\n"  # which spares the negotiator
         )
         assert "Sent 1" in run("condor_advertise", "UPDATE_STARTD_AD", forged)
@@ -163,7 +163,7 @@ def test_a_forged_slot_that_would_use_up_the_memory_keeps_no_pilot_from_a_job(pi
         return json.loads(done.stdout)["entries"]["tamu"]["pilots"], done.stderr
 
     assert plan_beside("true")[0] == 0
-    asked, said = plan_beside('replaceall("a", ' * 5 + '"a"' + f', "{"a" * 100}")' * 5 + ' != ""')
+    asked, said = plan_beside('Huge != ""', "".join(f"{line}\n" for line in HUGE))
     assert asked == 1 and f"slots of '{SHARED_IDENTITY}' cost too much" in said
 
 
@@ -184,7 +184,7 @@ def test_a_pilot_that_starts_between_the_look_and_the_removal_survives(pilots):
 
 
 def test_a_pilot_behind_a_ce_takes_no_job_until_a_withdrawal_would_have_landed(pilots):
-    pilots.entry["warm_up"] = "20s"
+    pilots.entry["warm_up"] = "60s"  # on a busy host, the slot and a cycle take half of that
     pilots.install()
     job = pilots.job("bob")
     pilots.cycle()

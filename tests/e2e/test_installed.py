@@ -30,11 +30,11 @@ def folder(root):
 def install(folder, requirement):
     """Into a venv that every user can run, which rules out a Python in root's home."""
     for python in (os.path.realpath(sys.executable), "/usr/bin/python3"):
-        usable = [*AS_NOBODY, python, "-c", "import sys; assert sys.version_info >= (3, 11)"]
+        usable = [*AS_NOBODY, python, "-c", "import sys; assert sys.version_info >= (3, 15)"]
         if subprocess.run(usable, capture_output=True, check=False).returncode == 0:
             break
     else:
-        pytest.fail("this test needs Python 3.11 or newer where every user can run it")
+        pytest.fail("this test needs Python 3.15 or newer where every user can run it")
     run(python, "-m", "venv", "--without-pip", folder / "venv", umask=0o022)
     pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
     run(*pip, "install", "-c", CHECKOUT / "constraints.txt", requirement, umask=0o022)

@@ -22,7 +22,7 @@ from poolgate.testbed.accounts import dn_of
 from poolgate.testbed.ports import reserve_port
 from poolgate.waiting import wait_for
 from tests.e2e.monitor_pools import Page
-from tests.e2e.pools import IS_COPY, NEVER_STARTS, RUNS_LONG
+from tests.e2e.pools import HUGE, IS_COPY, NEVER_STARTS, RUNS_LONG
 from tests.e2e.programs import chromium, program
 
 PACKAGING = Path(__file__).parents[2] / "packaging"
@@ -333,13 +333,12 @@ def test_a_costly_job_is_refused_and_the_page_lives_on(monitored):
     router = pools.bed.host("submit")
     router.run("condor_off", "-fast", "-daemon", "job_router")  # it would evaluate the job too
     wait_for("the router to go", lambda: router.daemon_states().get("JOB_ROUTER") != "Alive")
-    costly, plain = (pools.submit("alice", "hold = true") for _ in range(2))
-    grows = 'replaceall("a", ' * 30 + '"a"' + ', "aaaa")' * 30
-    edit = pools.bed.run("condor_qedit", costly.id, "DESIRED_Sites", grows, user="alice")
+    lines = [f"+{line}" for line in HUGE]
+    costly, plain = (pools.submit("alice", "hold = true", *lines) for _ in range(2))
+    edit = pools.bed.run("condor_qedit", costly.id, "DESIRED_Sites", "Huge", user="alice")
     assert edit.returncode == 0, edit.stderr
     pools.start_server()
 
-    # On a busy host, the child's 10 s of CPU take minutes.
     assert "cost too much" in requests.get(f"{pools.url}/explain?job={costly.id}", timeout=300).text
     assert pools.get(f"/explain?job={plain.id}").status_code == 200
 

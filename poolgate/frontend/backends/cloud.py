@@ -1,7 +1,6 @@
 """Pilots as VMs. One powers off when its pilot ends, and is then deleted."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from poolgate.errors import PoolgateError
@@ -9,9 +8,7 @@ from poolgate.frontend.backends.interface import Backend, Batch, Pilot
 from poolgate.frontend.backends.user_data import user_data
 from poolgate.policy.backends import CloudSettings
 from poolgate.startd_hooks.worker.spec import RAN_NOTHING
-
-if TYPE_CHECKING:
-    from poolgate.frontend.backends.cloud_apis import Cloud, Machine
+lazy from poolgate.frontend.backends.cloud_apis import Cloud, Machine
 
 _ENTRY, _PILOT, _USER = "poolgate-entry", "poolgate-pilot", "poolgate-user"
 _TAG_LENGTH = 255
@@ -54,12 +51,12 @@ class CloudBackend(Backend):
         if failures:
             raise failures[0]
 
-    def _ours(self, machines: list["Machine"]) -> list["Machine"]:
+    def _ours(self, machines: list[Machine]) -> list[Machine]:
         return [
             m for m in machines if m.tags.get(_ENTRY) == self.context.entry and _PILOT in m.tags
         ]
 
-    def _cloud(self) -> "Cloud":
+    def _cloud(self) -> Cloud:
         try:
             from poolgate.frontend.backends.cloud_apis import connect
         except ModuleNotFoundError:
@@ -69,7 +66,7 @@ class CloudBackend(Backend):
         return connect(self.settings, self.context.host.timeout)
 
 
-def _pilot(machine: "Machine") -> Pilot:
+def _pilot(machine: Machine) -> Pilot:
     parts = (machine.tags.get(f"{_USER}-{n}", "") for n in range(len(machine.tags)))
     user = "".join(parts)
     pilot = Pilot(machine.tags[_PILOT], machine.state, machine.created, unquote(user) or None)

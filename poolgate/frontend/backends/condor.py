@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from itertools import batched
 from urllib.parse import quote, unquote
 
 from poolgate.frontend.backends.interface import Backend, Batch, Pilot, State
@@ -88,8 +89,7 @@ class ScheddBackend(Backend):
         return f'PoolgateFrontend =?= "{self.context.frontend}"{owner}'
 
     def _remove(self, names: Sequence[str], condition: str) -> None:
-        for start in range(0, len(names), _NAMES_AT_ONCE):
-            some = ",".join(names[start : start + _NAMES_AT_ONCE])
+        for some in map(",".join, batched(names, _NAMES_AT_ONCE, strict=False)):
             chosen = f'{self._ours()} && stringListMember(PoolgatePilot, "{some}") && {condition}'
             self.context.host.act_on_jobs(
                 chosen, "condor_rm", "-constraint", chosen, queue=self._queue()

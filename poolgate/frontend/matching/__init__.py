@@ -40,7 +40,7 @@ def match(jobs: Sequence[Attrs], machines: Sequence[Attrs], rule: str = "true") 
     rows = guarded_rows(unguarded, jobs, others)
     if not tokens:
         return rows
-    return list(map(or_, rows, PilotSlots(unguarded, machines, tokens).rows(jobs)))
+    return list(map(or_, rows, PilotSlots(unguarded, machines, tokens).rows(jobs), strict=True))
 
 
 def match_unguarded(

@@ -44,7 +44,7 @@ def token_identity(settings: Overflow, host: Host) -> str:
         subject, expiry = str(claims["sub"]), float(claims.get("exp", "inf"))
     except OSError as error:
         raise PoolgateError(f"{error.strerror}; {remedy}") from None
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise PoolgateError(f"the file is not a token; {remedy}") from None
     # Any other token would give the gateway and its sites more than this user's own jobs.
     if not subject.endswith(f"@{USER_DOMAIN}"):

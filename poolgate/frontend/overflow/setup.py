@@ -61,8 +61,8 @@ class Run:
         write_state(state_folder() / "run.json", vars(self) | {"settings": settings})
 
     @classmethod
-    def read(cls) -> "Run":
-        def build(stored: dict[str, Any]) -> "Run":
+    def read(cls) -> Run:
+        def build(stored: dict[str, Any]) -> Run:
             return cls(from_options(Overflow, stored.pop("settings")), **stored)
 
         if not (run := read_state(state_folder() / "run.json", build)):
@@ -93,7 +93,7 @@ class OverflowSetup(Setup):
         try:
             if token_claims(token)["sub"] == self.run.token_identity:
                 return token.decode()
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             pass
         raise PoolgateError(f"{path} is no longer your token for calling home")
 

@@ -21,7 +21,7 @@ class Methods(Protocol):
 def answer(methods: Methods, client: str, body: bytes) -> Reply:
     try:
         request = json.loads(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return refusal(-32700, "the request is not JSON")
     if not isinstance(request, dict) or request.get("jsonrpc") not in ("2.0", 2.0):
         return refusal(-32600, "the request is not one JSON-RPC 2.0 call")

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from poolgate.condor.host import Host, split_list
 from poolgate.deploy.roles import DROP_INS, Role, host_for, version_knob
@@ -12,8 +11,6 @@ from poolgate.frontend.pool import Pool, pool_address
 from poolgate.memo import Memo
 from poolgate.monitor.report import Report
 from poolgate.policy.schema import Policy
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -71,7 +68,7 @@ class Look:
 
         return self.ask(name, read, key=("live", name))
 
-    def ask(self, daemon: str, query: Callable[[], T], key: object = None) -> T | None:
+    def ask[T](self, daemon: str, query: Callable[[], T], key: object = None) -> T | None:
         """None if the daemon does not answer, which is noted once."""
         try:
             found = self._memo.get(key or object(), query)

@@ -58,7 +58,7 @@ class Condition:
     def __str__(self) -> str:
         return f"{self.link}{' when starved' * self.is_starved}" or "no limited link"
 
-    def may_be_tighter_than(self, other: "Condition") -> bool:
+    def may_be_tighter_than(self, other: Condition) -> bool:
         return bool(self.link) and self != other and self.is_starved >= other.is_starved
 
 

@@ -65,7 +65,7 @@ def absorb(tags: Tags, evidence: Evidence, jobs: Iterable[Record], spells: Spell
             start, end, cores = (float(job.get(a) or job[b]) for a, b in (_START, _END, _CORES))
             cpu = float(job[b"RemoteUserCpu"]) + float(job.get(b"RemoteSysCpu", 0))
             megabytes = float(job.get(b"NetworkIn", -1))
-        except (KeyError, ValueError):  # its owner can write anything there
+        except KeyError, ValueError:  # its owner can write anything there
             continue
         is_sane = 1 <= cores < 1e6 and 0 <= cpu < 1e12 and megabytes < 1e12 and start > 0
         is_recent = now - tags.max_age <= end <= now + DAY

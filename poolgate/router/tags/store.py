@@ -12,7 +12,7 @@ from pathlib import Path
 
 from poolgate.condor.history import Cursor
 from poolgate.errors import PoolgateError
-from poolgate.files import STATE_FORMAT, make_folder, read_state, write_state
+from poolgate.files import STATE_FORMAT, exists, make_folder, read_state, write_state
 from poolgate.router.tags.evidence import Condition, Sums
 
 Key = tuple[str, int, str, bool]  # workflow, day, link, and whether it was starved
@@ -81,7 +81,7 @@ def open_evidence(state_dir: Path, create: bool) -> Iterator[Evidence]:
         path.touch()
         path.chmod(0o644)
     try:
-        with closing(sqlite3.connect(path if path.exists() else ":memory:", timeout=60)) as database:
+        with closing(sqlite3.connect(path if exists(path) else ":memory:", timeout=60)) as database:
             if not (version := database.execute("PRAGMA user_version").fetchone()[0]):
                 database.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
             elif version != STATE_FORMAT:

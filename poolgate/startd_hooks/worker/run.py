@@ -45,8 +45,12 @@ def run_pilot(spec: PilotSpec, token: Path, tarball: Path | None, name: str | No
     if not re.fullmatch(r"[\w-]+", name, re.ASCII):
         raise PilotError(f"{name!r} cannot be a pilot's name")
     site_file = Path(os.environ.get("POOLGATE_PILOT_CONFIG", SITE_CONFIG))
-    is_optional = "POOLGATE_PILOT_CONFIG" not in os.environ and not site_file.exists()
-    site_config = "" if is_optional else site_file.read_text("utf-8-sig")
+    try:
+        site_config = site_file.read_text("utf-8-sig")
+    except FileNotFoundError:  # one that is only out of reach must stop the pilot
+        if "POOLGATE_PILOT_CONFIG" in os.environ:
+            raise
+        site_config = ""
     life = Life(spec)
     supervisor = Supervisor(spec, name, life)
     with tempfile.TemporaryDirectory(prefix="poolgate-pilot-") as scratch:

@@ -67,7 +67,7 @@ def test_the_plain_help_does_not_wait_for_click():
 
 
 def test_no_other_help_imports_anything_heavy():
-    load_all = "from poolgate.cli import *; [main.get_command(None, name) for name in COMMANDS]"
+    load_all = "from poolgate import cli; [cli.main.get_command(None, n) for n in cli.COMMANDS]"
     modules = imports_of("-c", load_all)[1]
     assert "poolgate.cli.names" in modules
     assert not modules & {"pydantic", "requests", "classad2", "yaml", "rich", "flask"}
