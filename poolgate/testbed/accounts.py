@@ -110,8 +110,9 @@ def _opening_python(scratch: Path) -> str:
     A closed folder on the way to it, such as /root, is covered by one that holds only that.
     """
     hidden: dict[Path, list[Path]] = {}
-    needed = (sys.base_prefix, sys.prefix, *poolgate.__path__)
-    for path in sorted({Path(each).resolve() for each in needed}):
+    needed = [Path(each) for each in (sys.base_prefix, sys.prefix, *poolgate.__path__)]
+    # A link, such as one of pyenv's versions, must be in reach as well as its target.
+    for path in sorted({*needed, *map(Path.resolve, needed)}):
         closed = (each for each in reversed(path.parents) if not each.stat().st_mode & stat.S_IXOTH)
         if top := next(closed, None):
             hidden.setdefault(top, []).append(path)
