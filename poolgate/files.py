@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import fnmatch
 import json
 import logging
 import os
@@ -27,6 +28,13 @@ def exists(path: Path) -> bool:
     with suppress(FileNotFoundError, NotADirectoryError):
         return bool(path.stat())
     return False
+
+
+def listed(folder: Path, pattern: str = "*") -> list[Path]:
+    """In order; none if there is no folder. Path.glob() would also give none on any error."""
+    with suppress(FileNotFoundError):
+        return sorted(folder / name for name in fnmatch.filter(os.listdir(folder), pattern))
+    return []
 
 
 def make_folder(path: Path) -> None:

@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 MAX_METADATA, MAX_LOG = 64 * 1024, 10 * 1024**2
+MAX_METADATA_DEPTH = 100  # a report is indented, so it grows with the square of this
 Json = dict[str, Any]
 
 
@@ -39,6 +40,13 @@ def checksum(path: str | Path) -> tuple[int, str]:
         while block := file.read(1024**2):
             found.update(block)
         return file.tell(), found.hexdigest()
+
+
+def _is_within(levels: int, value: object) -> bool:
+    if not isinstance(value, (list, dict)):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_is_within(levels - 1, item) for item in items)
 
 
 def inside(place: str) -> str:
@@ -203,8 +211,10 @@ class Task:
             return None
         with suppress(ValueError, RecursionError):
             if path.stat().st_size <= MAX_METADATA:
-                return json.loads(path.read_bytes())
-        raise TaskError("its metadata is not JSON of up to 64 kB", "broken")
+                metadata = json.loads(path.read_bytes())
+                if _is_within(MAX_METADATA_DEPTH, metadata):
+                    return metadata
+        raise TaskError("its metadata is not JSON of up to 64 kB and 100 levels", "broken")
 
     def _deliver(self) -> list[tuple[int, str]]:
         found = []

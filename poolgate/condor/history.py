@@ -11,6 +11,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
+from poolgate.files import listed
+
 Record = dict[bytes, bytes]  # values as written
 
 _CHUNK_BYTES = 2 * 1024**2
@@ -30,7 +32,7 @@ def read_history(path: Path, names: Collection[str], cursor: Cursor) -> Iterator
     with ExitStack() as stack:
         # The newest first: if it rotates meanwhile, we meet it twice and not never.
         opened = _open(stack, [path])
-        files = _open(stack, sorted(path.parent.glob(rotated))) | opened
+        files = _open(stack, listed(path.parent, rotated)) | opened
         order = list(files)
         # Once the cursor's file has rotated out, all that is left is new.
         for mark in order[order.index(cursor.file) if cursor.file in files else 0 :]:

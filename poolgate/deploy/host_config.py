@@ -22,7 +22,7 @@ def config_dir(host: Host) -> Path:
 def mapfiles_dir(host: Host) -> Path | None:
     """The first folder that the authentication map includes."""
     mapfile = Path(host.knob("CERTIFICATE_MAPFILE"))
-    text = mapfile.read_text("utf-8", "replace") if mapfile.name and exists(mapfile) else ""
+    text = mapfile.read_text("utf-8", "replace") if exists(mapfile) and mapfile.is_file() else ""
     included = (
         mapfile.parent / name for name in re.findall(r'(?m)^\s*@include\s+"?([^\s"]+)', text)
     )

@@ -24,7 +24,7 @@ from poolgate.deploy.render import (
 from poolgate.deploy.roles import DROP_INS, ROLES_WITH_MAPS, Role, host_for, version_knob
 from poolgate.deploy.uninstall import CLOSING, bring_jobs_home
 from poolgate.errors import PoolgateError
-from poolgate.files import locked
+from poolgate.files import exists, locked
 from poolgate.policy.schema import Policy
 from poolgate.router import identity, warden
 from poolgate.site_lists.refresh import Refresher
@@ -143,7 +143,8 @@ def _last_exit(host: Host) -> str:
 def _watch_transform(host: Host) -> Callable[[], bool]:
     """The schedd skips a transform that it cannot parse, and only its log says so."""
     path = Path(host.live_knob("SCHEDD_LOG"))
-    if not path.is_file():  # SYSLOG. The schedd's own version of the parser has passed the text.
+    if not (exists(path) and path.is_file()):
+        # SYSLOG. The schedd's own version of the parser has passed the text.
         return lambda: True
     start, inode = path.stat().st_size, path.stat().st_ino
     wanted = f"JOB_TRANSFORM_{identity.TRANSFORM} setup as transform rule".encode()

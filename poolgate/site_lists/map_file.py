@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from poolgate.files import write_whole
+from poolgate.files import exists, write_whole
 from poolgate.text.quoting import map_field, map_fields
 
 _HEADER = "# Written by poolgate at each change of a list. Edits are lost.\n"
@@ -39,7 +39,7 @@ class MapFile:
     def write(self, path: Path) -> None:
         head = f'{_HEADER}version "map" "{self.version}"\n'.encode()
         # Daemons reload a map only if its mtime, in whole seconds, has changed.
-        previous = int(path.stat().st_mtime) if path.exists() else 0
+        previous = int(path.stat().st_mtime) if exists(path) else 0
         write_whole(path, [head, *self._chunks], mtime=max(int(time.time()), previous + 1))
 
     def _append(self, text: str) -> None:

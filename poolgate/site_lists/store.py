@@ -14,7 +14,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from poolgate.errors import PoolgateError
-from poolgate.files import write_whole
+from poolgate.files import exists, write_whole
 from poolgate.policy.lists import ListSpec
 from poolgate.site_lists.guard import Change
 from poolgate.site_lists.listing import Listing
@@ -107,7 +107,7 @@ class Store:
         entry = {"format": FORMAT_VERSION, "time": format_time(time.time()), "list": name}
         line = json.dumps(entry | vars(change), ensure_ascii=False)
         path = self.state_dir / "changes.log"
-        size = path.stat().st_size if path.exists() else 0
+        size = path.stat().st_size if exists(path) else 0
         try:
             with path.open("ab+") as log:
                 append_lines(log, line.encode() + b"\n")

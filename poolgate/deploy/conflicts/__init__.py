@@ -21,6 +21,7 @@ from poolgate.deploy.exercise import MAPS
 from poolgate.deploy.host_config import config_dir
 from poolgate.deploy.render import Files, write_files
 from poolgate.deploy.roles import Role, version_knob
+from poolgate.files import listed
 from poolgate.policy.schema import Policy
 from poolgate.router import suspension
 from poolgate.startd_hooks.worker.token_domains import USER_DOMAIN
@@ -35,7 +36,7 @@ def _staged(host: Host, files: Files) -> Iterator[Host]:
     with tempfile.TemporaryDirectory() as name:
         mirror = Path(name, "config.d")
         mirror.mkdir()
-        for path in real.glob("*"):
+        for path in listed(real):
             (mirror / path.name).symlink_to(path)
         write_files({mirror / p.name: content for p, content in files.items() if p.parent == real})
         named = [*split_list(host.knob("LOCAL_CONFIG_DIR"))[:-1], str(mirror)]

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from poolgate.files import is_locked, make_folder, write_whole
+from poolgate.files import exists, is_locked, listed, make_folder, write_whole
 from poolgate.frontend.backends.interface import Backend, Batch, Pilot
 from poolgate.policy.backends import LocalSettings
 
@@ -26,7 +26,7 @@ class LocalBackend(Backend):
     Settings = LocalSettings
 
     def pilots(self) -> list[Pilot]:
-        return [_pilot(folder) for folder in sorted(self.context.folder.glob("*/"))]
+        return [_pilot(path) for path in listed(self.context.folder) if not path.is_file()]
 
     def submit(self, batch: Batch) -> None:
         account = pwd.getpwnam(self.settings.account) if self.settings.account else None
@@ -81,7 +81,7 @@ class LocalBackend(Backend):
 
 def _pilot(folder: Path) -> Pilot:
     # A frontend that died, or met a full disk, before starting it is no fault of the entry's.
-    if not (record := folder / "pilot.json").exists():
+    if not exists(record := folder / "pilot.json"):
         return Pilot(folder.name, "done", time.time(), exit_status=0)
     user = json.loads(record.read_text())["user"]
     pilot = Pilot(folder.name, "running", min(record.stat().st_mtime, time.time()), user)

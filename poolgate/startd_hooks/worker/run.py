@@ -47,7 +47,7 @@ def run_pilot(spec: PilotSpec, token: Path, tarball: Path | None, name: str | No
     site_file = Path(os.environ.get("POOLGATE_PILOT_CONFIG", SITE_CONFIG))
     try:
         site_config = site_file.read_text("utf-8-sig")
-    except FileNotFoundError:  # one that is only out of reach must stop the pilot
+    except (FileNotFoundError, NotADirectoryError):  # one that is out of reach stops the pilot
         if "POOLGATE_PILOT_CONFIG" in os.environ:
             raise
         site_config = ""

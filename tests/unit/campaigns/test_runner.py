@@ -50,3 +50,9 @@ def test_the_watchdog_follows_a_log_of_the_payloads_own(tmp_path):
     watchdog = {"log": "own.log", "stall": 9, "restarts": 1, "progress": r"at (\d+)"}
     result = run(tmp_path, command, watchdog=watchdog | {"merge": 'cat "${parts[@]}" >o'})
     assert (result["restarts"], (tmp_path / "out/a/0").read_text()) == (1, "0 4\n3 1\n")
+
+
+@pytest.mark.parametrize(("levels", "result"), [(100, "succeeded"), (101, "broken")])
+def test_metadata_may_nest_only_so_deep(tmp_path, levels, result):
+    command = f"touch o; echo '{'[' * levels}{']' * levels}' >\"$metadata\""
+    assert run(tmp_path, command)["result"] == result
